@@ -1,0 +1,1 @@
+"""Design a quantitative MRI scan, then turn it into maps with error bars."""

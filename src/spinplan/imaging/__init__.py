@@ -1,0 +1,1 @@
+"""Work on whole images: noise estimates, reconstruction, registration and comparison."""

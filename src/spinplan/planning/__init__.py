@@ -1,0 +1,1 @@
+"""Choosing a scan, and scoring one."""

@@ -1,0 +1,1 @@
+"""Optimisers. They take plain callables and know nothing of MRI."""

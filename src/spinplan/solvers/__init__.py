@@ -1,0 +1,1 @@
+"""Batched small least-squares problems. Nothing here knows of MRI."""
