@@ -1,0 +1,147 @@
+"""The noise level of a series of images, by Marchenko-Pastur principal component analysis (MP-PCA)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spinplan.errors import InputError
+
+_PATCH_VOXELS = 64
+_MOST_SAMPLES = 2**21
+# This many noise-only real numbers fix sigma to about 2%.
+_FEWEST_NOISE_SAMPLES = 1000
+# Eigenvalues that differ by this fraction still count as equal, which moves sigma by 1% or so.
+_SPREAD_ALLOWED = 0.05
+# Above this SNR, the deviation of a magnitude is within 4% of sigma.
+_GAUSSIAN_SNR = 3.0
+# Eigenvalues this far below the largest are rounding error.
+_ROUNDING = 1e-13
+
+
+def mppca_sigma(data: np.ndarray) -> float:
+    """The standard deviation of one real channel of the noise in `data`, of shape (..., K).
+
+    The weakest principal components across the K measurements hold noise alone when their eigenvalues lie within
+    the width of the Marchenko-Pastur law (Veraart and others, NeuroImage 142:394, 2016). At least two must, since
+    a single eigenvalue cannot show that it is free of signal. The bright voxels are tried first. Where K is too
+    small for that, the image's structure stands in for more measurements: the same test runs on its flattest
+    patches, less their means, and last on the background. Voxels that are all zero, or not finite, are ignored.
+
+    Real data with next to no negative values is taken as magnitudes. Their noise is Gaussian only at high SNR, so
+    the background and the measurements with an SNR under 3 are left out.
+
+    The noise is assumed to be independent between measurements and equal in all. Where it varies across the image,
+    the result is its RMS over the voxels that were used. Raises InputError where no noise floor can be shown.
+    """
+    data = np.asarray(data)
+    if data.ndim < 2 or data.shape[-1] < 2 or data.size == 0:
+        raise InputError(f"MP-PCA needs voxels with two or more measurements, not shape {data.shape}. Give sigma.")
+    patches = _patches(data)
+    usable = np.isfinite(patches).all(axis=-1) & patches.any(axis=-1)
+    if not usable.any():
+        raise InputError("MP-PCA found only voxels that are zero or not finite. Check the data and the mask.")
+    patches[~usable] = 0
+    bright = _bright(patches, usable)
+    if np.iscomplexobj(patches) or np.mean(patches[usable] < 0) > 0.01:
+        return _sigma(patches, [bright, usable])
+
+    level = np.quantile(patches[bright], 0.25, axis=0)
+    # The weakest eigenvalue gives a first sigma even where the noise floor has made the eigenvalues unequal.
+    sigma = np.sqrt(_eigenvalues(patches[bright])[-1])
+    for _ in range(2):
+        strong = level >= _GAUSSIAN_SNR * sigma
+        if strong.sum() < 2:
+            raise InputError(
+                f"MP-PCA of magnitudes needs two or more measurements with an SNR above {_GAUSSIAN_SNR:g}; "
+                f"{strong.sum()} of {strong.size} can be shown to have that. Give sigma or a region of noise."
+            )
+        sigma = _sigma(patches[..., strong], [bright])
+    return float(sigma)
+
+
+def _sigma(patches: np.ndarray, regions: list[np.ndarray]) -> float:
+    """The noise level in the first of `regions` (masks of shape (patches, voxels)) that shows a noise floor."""
+    for region in regions:
+        for rows in _matrices(patches, region):
+            if (sigma := _noise_floor(rows)) is not None:
+                return sigma
+    raise InputError(
+        f"MP-PCA cannot tell noise from signal: {patches.shape[-1]} measurements of {regions[-1].sum():,} voxels are "
+        "too few to leave two components of noise alone, and the image has no flat region that does. "
+        "Give sigma or a region of noise, or use more measurements."
+    )
+
+
+def _patches(data: np.ndarray) -> np.ndarray:
+    """Blocks of neighbouring voxels, padded with zeros: (patches, voxels, K). A large image gives a sample."""
+    shape = np.array(data.shape[:-1])
+    block = np.ones_like(shape)
+    while block.prod() < _PATCH_VOXELS and (block < shape).any():
+        block[np.argmin(np.where(block < shape, block, _PATCH_VOXELS))] *= 2
+    counts = -(-shape // block)
+    corners = np.indices(counts).reshape(len(shape), -1) * block[:, None]
+    occupied = data.any(axis=-1)
+    for axis, step in enumerate(block):
+        occupied = np.logical_or.reduceat(occupied, np.arange(0, shape[axis], step), axis=axis)
+    corners = corners[:, occupied.ravel()]
+    most = max(_MOST_SAMPLES // (_PATCH_VOXELS * data.shape[-1]), 64)
+    if corners.shape[1] > most:
+        corners = np.random.default_rng(0).choice(corners, most, replace=False, axis=1)
+    index = corners[:, :, None] + np.indices(block).reshape(len(shape), 1, -1)
+    last = shape[:, None, None] - 1
+    patches = data[tuple(np.minimum(index, last))].astype(np.result_type(data, np.float64))
+    patches[(index > last).any(axis=0)] = 0
+    return patches
+
+
+def _bright(patches: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Voxels that are strong in the first principal component, a choice that leaves the others' noise unbiased."""
+    rows = patches[usable]
+    strength = np.abs(patches @ np.linalg.eigh(rows.conj().T @ rows)[1][:, -1])
+    typical = np.average(strength[usable], weights=strength[usable])
+    return usable & (strength >= 0.4 * typical)
+
+
+def _matrices(patches: np.ndarray, region: np.ndarray) -> Iterator[np.ndarray]:
+    """Matrices of shape (rows, K) that share the data's noise level and hold less and less of its signal."""
+    yield patches[region]
+    # Half of each patch ranks it and the other half is measured: ranking on the measured noise would bias it low.
+    half = np.random.default_rng(0).permutation(region.shape[1]) % 2 == 0
+    ranked, measured = region & half, region & ~half
+    keep = (ranked.sum(axis=1) >= 4) & (measured.sum(axis=1) >= 4)
+    ranked, measured, patches = ranked[keep], measured[keep], patches[keep]
+    roughness = (np.abs(_centred(patches, ranked)) ** 2).sum(axis=(1, 2)) / ranked.sum(axis=1)
+    order = np.argsort(roughness)
+    residuals, measured = _centred(patches, measured)[order], measured[order]
+    count = len(order)
+    while count:
+        yield residuals[:count][measured[:count]]
+        count = count * 2 // 3
+
+
+def _centred(patches: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The chosen voxels less their patch's mean, scaled to keep the variance of the noise; zero elsewhere."""
+    weights = chosen[..., None]
+    count = weights.sum(axis=1, keepdims=True)
+    return (patches - (patches * weights).sum(axis=1, keepdims=True) / count) * weights * np.sqrt(count / (count - 1))
+
+
+def _eigenvalues(rows: np.ndarray) -> np.ndarray:
+    """Variance per real channel along each principal component, largest first."""
+    channels = 2 if np.iscomplexobj(rows) else 1
+    return np.linalg.svd(rows, compute_uv=False) ** 2 / (max(rows.shape) * channels)
+
+
+def _noise_floor(rows: np.ndarray) -> float | None:
+    """Sigma from the longest tail of eigenvalues that is no wider than the Marchenko-Pastur law, if there is one."""
+    values, length = _eigenvalues(rows), max(rows.shape)
+    channels = 2 if np.iscomplexobj(rows) else 1
+    for rank in range(len(values) - 1):
+        # Each signal component takes a degree of freedom from both sides of the matrix.
+        tail = values[rank:] * length / (length - rank)
+        if len(tail) * (length - rank) * channels < _FEWEST_NOISE_SAMPLES or tail[-1] <= _ROUNDING * values[0]:
+            return None
+        width = 4 * np.sqrt(len(tail) / (length - rank)) + _SPREAD_ALLOWED
+        if tail[0] - tail[-1] <= width * tail.mean():
+            return float(np.sqrt(tail.mean()))
+    return None
