@@ -1,0 +1,111 @@
+"""NIfTI files and their JSON sidecars."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.openers import ImageOpener
+
+from spinplan import limits
+from spinplan.errors import InputError
+from spinplan.io.arrays import MOST_COMPRESSION, check_size, floating_type
+from spinplan.io.text import read_json, reading
+
+_SUFFIX = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
+_MILLIMETRES = {1: 1e3, 3: 1e-3}  # By the header's code for metres and micrometres.
+_BLOCK = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Nifti:
+    """A checked NIfTI header. Values are `stored × slope + intercept`; `affine` is None if it gives no geometry."""
+
+    path: Path
+    shape: tuple[int, ...]
+    affine: np.ndarray | None
+    stored: np.dtype
+    offset: int
+    slope: float
+    intercept: float
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the values that are read."""
+        return floating_type(self.stored, self.path)
+
+    def read(self) -> np.ndarray:
+        """The whole image."""
+        (image,) = self.pieces(self.shape)
+        return image
+
+    def pieces(self, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+        """The image in consecutive pieces that span its leading axes, such as volumes, in one pass over the file."""
+        size = math.prod(shape)
+        with reading(self.path, "a NIfTI image"), ImageOpener(str(self.path)) as file:
+            file.seek(self.offset)
+            for remaining in reversed(range(math.prod(self.shape) // size)):
+                values = np.empty(size, self.dtype)
+                for start in range(0, size, _BLOCK):
+                    block = values[start : start + _BLOCK]
+                    stored = np.frombuffer(file.read(block.size * self.stored.itemsize), self.stored, block.size)
+                    scaled = (self.slope, self.intercept) != (1, 0)
+                    block[:] = stored * np.float64(self.slope) + self.intercept if scaled else stored
+                if not remaining:
+                    file.read(1)  # Gzip checks its checksum only on reaching the end.
+                yield values.reshape(shape, order="F")
+
+
+def is_nifti(path: Path) -> bool:
+    """Whether the name is that of a NIfTI file."""
+    return bool(_SUFFIX.search(path.name))
+
+
+def beside(path: Path, suffix: str) -> Path:
+    """The file that accompanies a NIfTI, such as its `.json` sidecar."""
+    return path.with_name(_SUFFIX.sub("", path.name) + suffix)
+
+
+def open_nifti(path: Path) -> Nifti:
+    """Read and check the header, and nothing else."""
+    with reading(path, "a NIfTI image"):
+        image: Any = nibabel.load(path, mmap=False)
+        header, proxy = image.header, image.dataobj
+        room = path.stat().st_size * (MOST_COMPRESSION if path.suffix.lower() == ".gz" else 1)
+        floating_type(proxy.dtype, path)
+        check_size(proxy.shape, proxy.dtype.itemsize, room - proxy.offset, path)
+        limits.VOXELS.check(math.prod(proxy.shape[:3]), path)
+        affine = None
+        if header["sform_code"] or header["qform_code"] or set(header.get_zooms()[:3]) != {1}:
+            affine = np.array(image.affine)
+            affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
+            if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+                raise InputError(f"{path} has no valid geometry: its affine cannot be inverted. Export it again.")
+        return Nifti(path, proxy.shape, affine, proxy.dtype, proxy.offset, float(proxy.slope), float(proxy.inter))
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """The sidecar of the NIfTI at `path`, or nothing if it has none."""
+    sidecar = beside(path, ".json")
+    content = read_json(sidecar) if sidecar.exists() else {}
+    if not isinstance(content, dict):
+        raise InputError(f'{sidecar} must hold a JSON object, such as {{"EchoTime": 0.01}}.')
+    return content
+
+
+def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None:
+    """Write with a fresh header, as NIfTI-2 where an axis is too long for NIfTI-1."""
+    data = np.atleast_1d(data)
+    # Few viewers open 64-bit integers, and the format has no booleans.
+    dtype = {"bool": "uint8", "int64": "int32", "uint64": "uint32", "float16": "float32"}.get(data.dtype.name)
+    version = nibabel.Nifti2Image if max(data.shape) > np.iinfo(np.int16).max else nibabel.Nifti1Image
+    image = version(data.astype(dtype) if dtype else data, affine)
+    if affine is not None:
+        image.set_sform(affine, "scanner")
+        image.set_qform(affine, "scanner")
+    image.header.set_xyzt_units("mm", "sec")
+    image.to_filename(path)  # At nibabel's gzip level, which is the fastest.

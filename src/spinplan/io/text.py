@@ -1,0 +1,62 @@
+"""Text and JSON files, within the size limits, and the one way in which an unreadable file is reported."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from spinplan import limits
+from spinplan.errors import InputError
+
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turn a failure to read `path` as `what` (such as "a NIfTI image") into an error that names the file.
+
+    Format libraries raise almost any exception on a damaged file. Their messages may quote its header, and so a
+    patient's details, and are not passed on.
+    """
+    try:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+        yield
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(f"There is not enough memory to read {path}.") from error
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or "it is truncated, damaged or of another format"
+        raise InputError(f"Cannot read {path} as {what}: {cause}.") from error
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 file, with or without a byte-order mark, with every line end as a newline."""
+    with reading(path, "text"):
+        limits.TEXT_BYTES.check(path.stat().st_size, path)
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            text = None
+    if text is None or "\0" in text:
+        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").')
+    return text
+
+
+def read_json(path: str | Path) -> Any:
+    """The content of a JSON file."""
+    text = read_text(Path(path))
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        limits.NESTING.check(depth, path)
+        if depth < 0:
+            break
+    try:
+        # Scanner text reaches sidecars with raw tabs and line ends in it.
+        return json.loads(text, strict=False)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
