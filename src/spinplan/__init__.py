@@ -1,1 +1,9 @@
-"""Design a quantitative MRI scan, then turn it into maps with error bars."""
+"""Design a quantitative MRI scan, then turn it into maps with error bars.
+
+`__init__.pyi` lists the public names. Each loads on first use, so importing spinplan is quick and leaves JAX alone.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

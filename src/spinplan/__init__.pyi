@@ -1,0 +1,30 @@
+from . import noise as noise
+from .engine import Array as Array
+from .errors import InputError as InputError
+from .fitting.fit import fit as fit
+from .fitting.maps import Maps as Maps
+from .fitting.network import Network as Network
+from .fitting.network import NetworkTraining as NetworkTraining
+from .models import MODELS as MODELS
+from .planning.design import design as design
+from .planning.design import standard_scan as standard_scan
+from .planning.evaluation import Evaluation as Evaluation
+from .planning.evaluation import evaluate as evaluate
+from .planning.plan import Plan as Plan
+from .planning.priors import LogUniform as LogUniform
+from .planning.priors import Normal as Normal
+from .planning.priors import Reciprocal as Reciprocal
+from .planning.priors import Samples as Samples
+from .planning.priors import Uniform as Uniform
+from .planning.scan_time import tradeoff as tradeoff
+from .planning.space import Grid as Grid
+from .scan import Scan as Scan
+from .signal import Input as Input
+from .signal import Model as Model
+from .signal import Parameter as Parameter
+from .signal import Setting as Setting
+from .signal import model as model
+from .simulation import simulate as simulate
+from .status import Status as Status
+
+__version__: str

@@ -1,0 +1,44 @@
+"""The estimators by name, behind one interface."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from spinplan.errors import choose
+from spinplan.fitting.batching import Fitter
+from spinplan.fitting.dictionary import build_dictionary
+from spinplan.fitting.likelihood import MaximumLikelihood
+from spinplan.fitting.network import NetworkTraining
+from spinplan.fitting.problem import Problem
+
+
+class Estimator(Protocol):
+    """Turns a problem into something that fits voxels."""
+
+    @property
+    def name(self) -> str:
+        """The name in options and summaries."""
+
+    def prepare(self, problem: Problem, seed: int) -> Fitter:
+        """Do whatever all voxels share, such as choosing starts or training."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Maximum likelihood under the noise model, which is least squares unless the noise is Rician."""
+
+    name: str
+
+    def prepare(self, problem: Problem, seed: int) -> Fitter:
+        dictionary = build_dictionary(problem)
+        return Fitter(problem, MaximumLikelihood(dictionary), dictionary.folded)
+
+
+NLS = Likelihood("nls")
+#: The same, after a first step that estimates the input function.
+TWO_STEP = Likelihood("two-step")
+ESTIMATORS: dict[str, Estimator] = {estimator.name: estimator for estimator in (NLS, NetworkTraining(), TWO_STEP)}
+
+
+def find_estimator(estimator: str | Estimator) -> Estimator:
+    """An estimator by name, or the one given."""
+    return choose(ESTIMATORS, estimator, "estimator") if isinstance(estimator, str) else estimator

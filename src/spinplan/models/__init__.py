@@ -1,0 +1,25 @@
+"""The built-in signal models, one short file a family."""
+
+from spinplan.errors import choose
+from spinplan.models import decay, diffusion, hyperpolarized, inversion_recovery, spoiled_gradient_echo
+from spinplan.models.validation import validated
+from spinplan.signal import Model
+
+MODELS: dict[str, Model] = {
+    model.name: model
+    for family in (decay, inversion_recovery, spoiled_gradient_echo, diffusion, hyperpolarized)
+    for model in vars(family).values()
+    if isinstance(model, Model)
+}
+
+
+def find_model(model: str | Model) -> Model:
+    """A built-in model by name, or a user's own once its declaration has been checked."""
+    if isinstance(model, str):
+        return choose(MODELS, model, "model")
+    return model if is_built_in(model) else validated(model)
+
+
+def is_built_in(model: Model) -> bool:
+    """Whether the model's name alone brings it back."""
+    return any(getattr(model, "function", None) is built_in.function for built_in in MODELS.values())

@@ -1,0 +1,107 @@
+"""Transverse and rotating-frame relaxation: one decay law, and its two-pool and stretched forms."""
+
+from typing import Annotated
+
+import jax.numpy as jnp
+
+from spinplan.engine import Array
+from spinplan.noise import Complex
+from spinplan.signal import Parameter, Setting, model
+
+Amplitude = Annotated[Array, Parameter("a.u.", amplitude=True)]
+CartilageT1rho = Annotated[Array, Parameter("ms", bounds=(0.5, 5000), typical=(20, 70))]
+SpinLockTime = Annotated[Array, Setting("ms", limits=(1, 55), step=1, header="SpinLockTime")]
+LongSpinLockTime = Annotated[Array, Setting("ms", limits=(1, 100), step=1, header="SpinLockTime")]
+
+# The knee protocol of the paper: 128 shots, each a spin lock, 64 lines and a rest. Its SNR 30 is 42.43 here.
+KNEE = {
+    "noise": Complex(snr=42.43),
+    "duration": "128 * (tsl + 486.4 + 1000) / 1000",
+    "reference": "Zibetti MVW and others. Optimization of spin-lock times in T1ρ mapping of knee cartilage: "
+    "Cramér-Rao bounds versus matched sampling-fitting.",
+}
+
+
+def decay(time: Array, rate: Array) -> Array:
+    """The share of the signal that is left after `time`."""
+    return jnp.exp(-time * rate)
+
+
+@model(count=3, **KNEE)
+def t1rho(S0: Amplitude, T1rho: CartilageT1rho, tsl: SpinLockTime) -> Array:
+    """Relaxation time under a spin lock.
+
+    S0 exp(−tsl / T1rho)
+    """
+    return S0 * decay(tsl, 1 / T1rho)
+
+
+@model(count=3, **KNEE)
+def r1rho(
+    S0: Amplitude,
+    R1rho: Annotated[Array, Parameter("1/s", bounds=(0.2, 2000), typical=(1000 / 70, 1000 / 20), reciprocal=True)],
+    tsl: SpinLockTime,
+) -> Array:
+    """Relaxation rate under a spin lock.
+
+    S0 exp(−tsl R1rho / 1000)
+    """
+    return S0 * decay(tsl, R1rho / 1000)
+
+
+@model(name="t1rho-biexp", count=8, **{**KNEE, "noise": Complex(snr=176.8)})
+def t1rho_biexp(
+    S0: Amplitude,
+    fraction: Annotated[Array, Parameter("", bounds=(0, 1), typical=(0.4, 0.8))],
+    T1rho_long: Annotated[Array, Parameter("ms", bounds=(5, 1000), typical=(30, 80))],
+    T1rho_short: Annotated[Array, Parameter("ms", bounds=(0.2, 100), typical=(3, 10))],
+    tsl: LongSpinLockTime,
+) -> Array:
+    """Two pools under a spin lock.
+
+    S0 (fraction exp(−tsl / T1rho_long) + (1 − fraction) exp(−tsl / T1rho_short))
+    """
+    signal = S0 * (fraction * decay(tsl, 1 / T1rho_long) + (1 - fraction) * decay(tsl, 1 / T1rho_short))
+    # Swapped pools give the same curve. Leaving it undefined there keeps a fit on the side that the names promise.
+    return signal * jnp.where(T1rho_short <= T1rho_long, 1, jnp.nan)
+
+
+@model(name="t1rho-stretched", count=6, **{**KNEE, "noise": Complex(snr=176.8)})
+def t1rho_stretched(
+    S0: Amplitude,
+    T1rho: CartilageT1rho,
+    beta: Annotated[Array, Parameter("", bounds=(0.1, 2), typical=(0.6, 1))],
+    tsl: LongSpinLockTime,
+) -> Array:
+    """A spread of relaxation times under a spin lock.
+
+    S0 exp(−(tsl / T1rho)^beta)
+    """
+    # As a difference of logarithms, the power is quick and has a derivative at tsl = 0.
+    return S0 * decay(jnp.exp(beta * (jnp.log(jnp.maximum(tsl, 1e-300)) - jnp.log(T1rho))), jnp.ones(()))
+
+
+@model(count=4)
+def t2(
+    S0: Amplitude,
+    T2: Annotated[Array, Parameter("ms", bounds=(0.5, 10_000), typical=(30, 120))],
+    te: Annotated[Array, Setting("ms", limits=(10, 200), step=2, header="EchoTime")],
+) -> Array:
+    """Spin-echo decay.
+
+    S0 exp(−te / T2)
+    """
+    return S0 * decay(te, 1 / T2)
+
+
+@model(count=4)
+def t2star(
+    S0: Amplitude,
+    T2star: Annotated[Array, Parameter("ms", bounds=(0.05, 2000), typical=(10, 60))],
+    te: Annotated[Array, Setting("ms", limits=(2, 80), step=1, header="EchoTime")],
+) -> Array:
+    """Gradient-echo decay.
+
+    S0 exp(−te / T2star)
+    """
+    return S0 * decay(te, 1 / T2star)

@@ -1,0 +1,29 @@
+"""T1 from the steady state at several flip angles."""
+
+from typing import Annotated
+
+import jax.numpy as jnp
+
+from spinplan.engine import Array
+from spinplan.models.decay import Amplitude, decay
+from spinplan.models.inversion_recovery import TissueT1
+from spinplan.noise import Complex
+from spinplan.signal import Parameter, Setting, model
+
+FlipScale = Annotated[Array, Parameter("", bounds=(0.05, 3), default=1)]
+
+
+@model(name="t1-vfa", count=2, noise=Complex(snr=1000), duration="tr / 1000")
+def t1_vfa(
+    S0: Amplitude,
+    T1: TissueT1,
+    B1: FlipScale,
+    flip: Annotated[Array, Setting("deg", limits=(1, 40), step=0.5, header="FlipAngle")],
+    tr: Annotated[Array, Setting("ms", typical=15, header="RepetitionTime")],
+) -> Array:
+    """Spoiled gradient echo with variable flip angles.
+
+    S0 sin(B1 flip) (1 − E) / (1 − E cos(B1 flip)), with E = exp(−tr / T1)
+    """
+    angle, left = jnp.radians(B1 * flip), decay(tr, 1 / T1)
+    return S0 * jnp.sin(angle) * (1 - left) / (1 - left * jnp.cos(angle))

@@ -1,0 +1,171 @@
+"""The result of a design."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.box import Box
+from spinplan.planning.brief import Brief
+from spinplan.planning.evaluation import Evaluation, confidence_interval, make_trials, score
+from spinplan.planning.objective import cost_of
+from spinplan.planning.searches import losses
+from spinplan.scan import Scan
+from spinplan.search.branch_and_bound import EXACT
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A scan under a brief's criterion.
+
+    Attributes:
+        cost: The criterion's value.
+        cost_interval: For a matched criterion, its 95% confidence interval on noise that the search never saw.
+        duration: The scan time in seconds, where it is known.
+    """
+
+    evaluation: Evaluation
+    cost: float
+    cost_interval: tuple[float, float] | None
+    duration: float | None
+
+    @classmethod
+    def of(cls, brief: Brief, scan: Scan) -> "Scored":
+        """Score any scan as the brief asks."""
+        evaluation, duration = score(scan, brief.assumptions), scan.duration(brief.duration)
+        if not np.isfinite(evaluation.precision):
+            return cls(evaluation, np.inf, None, duration)
+        if brief.criterion.loss is None:
+            return cls(evaluation, float(cost_of(brief.objective, scan.arrays)), None, duration)
+        trials = make_trials(brief.assumptions, brief.estimator, brief.bounds, brief.trials, brief.seed + 1)
+        assert trials is not None
+        each = losses(brief, trials, scan)
+        return cls(score(scan, brief.assumptions, trials), float(each.mean()), confidence_interval(each), duration)
+
+    @property
+    def scan(self) -> Scan:
+        """The scan that was scored."""
+        return self.evaluation.scan
+
+    def summary(self) -> dict[str, Any]:
+        """The figures, ready for JSON."""
+        figures = {
+            key: value
+            for key, value in self.evaluation.summary().items()
+            if key not in ("model", "assumptions", "notes")
+        }
+        return {**figures, "duration": self.duration, "cost": self.cost, "cost_interval": self.cost_interval}
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """A designed scan, what was asked of it, and how it compares.
+
+    Attributes:
+        lower_bound: No allowed schedule has a lower cost than this. None where that cannot be proved.
+        agreement: Without a bound: how many starts reached this cost, and how many there were.
+        objective: For a smoothed design, the log of the variance plus the roughness penalty.
+        alternatives: The usual schedules with as many measurements.
+    """
+
+    brief: Brief
+    scored: Scored
+    lower_bound: float | None
+    agreement: tuple[int, int] | None
+    objective: float | None
+    alternatives: Mapping[str, Scored]
+
+    def __repr__(self) -> str:
+        return f"<Plan: {self.headline}>"
+
+    @property
+    def scan(self) -> Scan:
+        """The model and the designed settings."""
+        return self.scored.scan
+
+    @property
+    def cost(self) -> float:
+        """The criterion's value."""
+        return self.scored.cost
+
+    @property
+    def assumptions(self) -> Assumptions:
+        """The prior and noise that the design is for."""
+        return self.brief.assumptions
+
+    @property
+    def verdict(self) -> str:
+        """How close to the best this is, in words."""
+        if self.lower_bound is not None:
+            gap = self.cost / self.lower_bound - 1
+            return "optimal" if gap < 10 * EXACT else f"within {np.ceil(gap * 1e4) / 100:g}% of optimal"
+        if self.agreement is None:
+            return "not proved optimal"
+        agreed, starts = self.agreement
+        return f"not proved optimal, {f'{agreed} of {starts} starts agreed' if starts > 1 else 'from one start'}"
+
+    def gain(self, name: str) -> float:
+        """The fraction by which this plan's error, on the scale of a standard deviation, is below an alternative's."""
+        return float(1 - (self.cost / self.alternatives[name].cost) ** (1 / self.brief.criterion.power))
+
+    @property
+    def headline(self) -> str:
+        """The answer in one sentence."""
+        parts = []
+        for name in self.brief.vary:
+            values, unit = self.scan.settings[name], self.scan.model.settings[name].unit
+            unit = "°" if unit == "deg" else f" {unit}".rstrip()
+            *first, last = (f"{value:.4g}" for value in np.ravel(values))
+            listed = f"{', '.join(first)} and {last}" if first else last
+            label = f"{name} " * (len(self.brief.vary) > 1)
+            long = f"{self.scan.count} steps of {name} from {values.min():.3g} to {values.max():.3g}"
+            parts.append((label + listed if values.size <= 12 else long) + unit)
+        sentence = f"Scan {'at' if self.scan.count <= 12 else 'with'} {', with '.join(parts)}: "
+        if rivals := [name for name, other in self.alternatives.items() if np.isfinite(other.cost)]:
+            rival = min(rivals, key=self.gain)
+            gain, label = (
+                self.gain(rival),
+                f"{rival} spacing" if rival in ("linear", "log") else f"the {rival} schedule",
+            )
+            sentence += f"{abs(gain):.0%} {'less' if gain >= 0 else 'more'} error than {label}; "
+        return f"{sentence}{self.verdict}."
+
+    def rescored(self, scan: Scan) -> "Plan":
+        """This plan with another scan, such as a rounded one. A bound on the cost holds only for the plan's own grid."""
+        unchanged = all(np.array_equal(value, scan.arrays[name]) for name, value in self.scan.arrays.items())
+        return self if unchanged else plan_of(self.brief, Scored.of(self.brief, scan), None, None, self.alternatives)
+
+    def summary(self) -> dict[str, Any]:
+        """The plan and its figures, ready for JSON."""
+        return {
+            "model": self.scan.model.name,
+            "headline": self.headline,
+            "criterion": self.brief.criterion.name,
+            "over": self.brief.over,
+            **self.scored.summary(),
+            "lower_bound": self.lower_bound,
+            "agreement": self.agreement,
+            "verdict": self.verdict,
+            "objective": self.objective,
+            "assumptions": self.assumptions.described(),
+            "alternatives": {name: other.summary() for name, other in self.alternatives.items()},
+        }
+
+
+def plan_of(
+    brief: Brief,
+    scored: Scored,
+    lower_bound: float | None,
+    agreement: tuple[int, int] | None,
+    alternatives: Mapping[str, Scored],
+) -> Plan:
+    """A plan from a scored scan."""
+    objective = None
+    if brief.smoothing:
+        typical = [abs(brief.assumptions.typical[name]) for name in brief.assumptions.roles.targets]
+        scale = np.log(typical).mean() if brief.criterion.relative else 0  # so that a relative cost becomes a variance
+        objective = float(2 * (np.log(scored.cost) / brief.criterion.power + scale) + Box(brief).penalty(scored.scan))
+    bound = None if lower_bound is None else min(lower_bound, scored.cost)
+    return Plan(brief, scored, bound, agreement, objective, alternatives)

@@ -1,0 +1,177 @@
+"""The searches by name: each finds the best scan for a brief."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from spinplan.engine import in_parallel
+from spinplan.errors import InputError
+from spinplan.planning.box import Box
+from spinplan.planning.brief import Brief
+from spinplan.planning.evaluation import make_trials
+from spinplan.planning.menu import Menu, is_additive
+from spinplan.planning.monte_carlo import Trials
+from spinplan.planning.space import extent, is_discrete
+from spinplan.progress import track
+from spinplan.scan import Scan
+from spinplan.search.branch_and_bound import Goal, branch_and_bound
+from spinplan.search.choice import Cost, remembered
+from spinplan.search.local import exchange, pattern_search
+from spinplan.search.pareto import ponss, poss
+
+Space = Menu | Box
+
+
+class Found(NamedTuple):
+    """A scan, with a bound on the cost of any other, or else how many of how many starts reached it."""
+
+    scan: Scan
+    lower_bound: float | None = None
+    agreement: tuple[int, int] | None = None
+
+
+def space_of(brief: Brief) -> Space:
+    """A menu where measurements are independent and on a grid, else a box."""
+    additive = is_additive(brief)
+    if additive and all(map(is_discrete, brief.vary.values())) and not brief.smoothing:
+        return Menu(brief)
+    if brief.constraints or not brief.count:
+        need = (
+            "a step in --vary, and no smoothing"
+            if additive
+            else f"independent measurements, which {brief.model.name} lacks"
+        )
+        raise InputError(f"Included measurements, no repeats, a spacing and a time budget need {need}.")
+    return Box(brief, sort=additive and not brief.smoothing)
+
+
+def losses(brief: Brief, trials: Trials, scan: Scan) -> np.ndarray:
+    """A matched criterion's cost in each trial."""
+    roles, estimates, loss = brief.assumptions.roles, trials.estimates(scan), brief.criterion.loss
+    assert loss is not None
+    return np.asarray(
+        sum(w * loss(estimates[name], trials.truth[name]) for name, w in zip(roles.targets, roles.weights, strict=True))
+    )
+
+
+def quick(menu: Menu, starts: int = 3) -> np.ndarray:
+    """A good selection, without a proof."""
+    choice, rng = menu.choice(), np.random.default_rng(menu.brief.seed)
+    found = np.array([exchange(menu.cost, choice, choice.random(rng)) for _ in range(starts)])
+    return np.asarray(found[menu.cost(found).argmin()])
+
+
+def _default(space: Space) -> Found:
+    """By the bound: branch and bound on a menu, gradients in a box. A matched design goes on from that result."""
+    if isinstance(space, Menu):
+        selection, bound = _proved(space, quick(space, space.brief.starts or 2))
+        found = Found(space.scan(selection), bound)
+    else:
+        point, agreement = _smooth(space)
+        selection, found = space.selection(point), Found(space.scan_at(point), None, agreement)
+        if all(map(is_discrete, space.brief.vary.values())):
+            selection = pattern_search(space.cost, space.choice(), selection, 20_000)
+            found = found._replace(scan=space.scan(selection))
+    if space.brief.criterion.loss is None:
+        return found
+    matched = _Matched(space, 65_536)
+    return Found(
+        space.scan(pattern_search(matched.cost(), space.choice(), selection, matched.affordable // 2)), None, (1, 1)
+    )
+
+
+def _poss(space: Space) -> Found:
+    choice, rng = space.choice(optional=True), np.random.default_rng(space.brief.seed)
+    if space.brief.criterion.loss is None:
+        archive = poss(space.cost, choice, min(60 * len(choice.sizes) ** 2 * int(choice.sizes[0]), 500_000), rng)
+    else:
+        matched = _Matched(space, 8192)
+        archive = poss(matched.cost(), choice, 4 * matched.affordable, rng)
+    if space.brief.count and max(archive) < len(choice.sizes):
+        raise InputError("POSS found no schedule of this size within the constraints. Use the default search.")
+    return _certified(space, archive[max(archive)])
+
+
+def _ponss(space: Space) -> Found:
+    choice, rng, seeds = space.choice(), np.random.default_rng(space.brief.seed), count(space.brief.seed + 2)
+    if space.brief.criterion.loss is None:
+        return _certified(space, ponss(lambda selection: float(space.cost(selection[None])[0]), choice, 6000, rng))
+    matched = _Matched(space, 8192)
+    return _certified(
+        space, ponss(lambda x: float(matched.cost(next(seeds))(x[None])[0]), choice, matched.affordable, rng)
+    )
+
+
+SEARCHES: dict[str, Callable[[Space], Found]] = {"default": _default, "poss": _poss, "ponss": _ponss}
+
+
+def _proved(menu: Menu, selection: np.ndarray) -> tuple[np.ndarray, float]:
+    choice = menu.choice()
+    # The effort is counted in operations, not seconds, so that the same call always gives the same plan.
+    batch = 4000 + menu.work / 16 + len(choice.sizes) * choice.sizes[0]
+    goal = Goal(gap=5e-4, batches=max(int(4e6 / batch), 2), polish=int(2.5e5 / batch))
+    return branch_and_bound(menu.cost, menu.tangent, choice, selection, goal)
+
+
+def _certified(space: Space, selection: np.ndarray) -> Found:
+    """Another search's result, with the bound that shows how good it is."""
+    if isinstance(space, Menu) and space.brief.criterion.loss is None:
+        return Found(space.scan(selection), _proved(space, selection)[1])
+    return Found(space.scan(selection), None, (1, 1))
+
+
+def _smooth(box: Box) -> tuple[np.ndarray, tuple[int, int]]:
+    """The best of several descents, and how many of them came within 0.1% of it."""
+    brief, rng = box.brief, np.random.default_rng(box.brief.seed)
+    # A schedule of channels and frames starts, as in the flip-angle paper, from 5° in 90°. Others start evenly spread.
+    first = {
+        name: np.linspace(*extent(allowed), brief.count)
+        if brief.model.settings[name].per == "measurement"
+        else np.interp(5, [0, 90], extent(allowed))  # type: ignore[arg-type]
+        for name, allowed in brief.vary.items()
+        if brief.model.settings[name].per in ("measurement", "sample")
+    }
+    points = [box.point({**first, **brief.start})]
+    points += list(rng.random(((brief.starts or (2 if brief.smoothing else 12)) - 1, len(points[0]))))
+    found = list(track(in_parallel(box.descend, points), "Designing", len(points)))
+    best, lowest = min(found, key=lambda result: result[1])
+    return best, (sum(value <= lowest + 2e-3 for _, value in found), len(points))
+
+
+@dataclass(frozen=True)
+class _Matched:
+    """The error of the real estimator as a cost. With one seed, all schedules see the same tissue and noise."""
+
+    space: Space
+    usual_trials: int
+
+    @property
+    def affordable(self) -> int:
+        """How many schedules a search may try."""
+        return 200 if self.space.brief.estimator == "ann" or self.space.brief.model.channels else 800
+
+    def cost(self, seed: int | None = None) -> Cost:
+        space, brief = self.space, self.space.brief
+        size = brief.trials or (None if brief.model.channels else self.usual_trials)
+        trials = make_trials(
+            brief.assumptions, brief.estimator, brief.bounds, size, brief.seed if seed is None else seed
+        )
+        assert trials is not None
+
+        def one(selection: np.ndarray) -> float:
+            if isinstance(space, Menu) and not space.cost(selection[None])[0] < 1e4 * self._reachable:
+                return np.inf  # the bound already rules it out
+            scan = space.scan(selection)
+            penalty = space.penalty(scan) if isinstance(space, Box) else 0
+            return float(losses(brief, trials, scan).mean() * np.exp(penalty * brief.criterion.power / 2))
+
+        return remembered(one)
+
+    @cached_property
+    def _reachable(self) -> float:
+        assert isinstance(self.space, Menu)
+        return float(self.space.cost(quick(self.space, 1)[None])[0])
