@@ -79,7 +79,7 @@ def _patches(data: np.ndarray) -> np.ndarray:
     while block.prod() < _PATCH_VOXELS and (block < shape).any():
         block[np.argmin(np.where(block < shape, block, _PATCH_VOXELS))] *= 2
     counts = -(-shape // block)
-    corners = np.indices(counts).reshape(len(shape), -1) * block[:, None]
+    corners = np.indices(tuple(counts)).reshape(len(shape), -1) * block[:, None]
     occupied = data.any(axis=-1)
     for axis, step in enumerate(block):
         occupied = np.logical_or.reduceat(occupied, np.arange(0, shape[axis], step), axis=axis)
@@ -87,7 +87,7 @@ def _patches(data: np.ndarray) -> np.ndarray:
     most = max(_MOST_SAMPLES // (_PATCH_VOXELS * data.shape[-1]), 64)
     if corners.shape[1] > most:
         corners = np.random.default_rng(0).choice(corners, most, replace=False, axis=1)
-    index = corners[:, :, None] + np.indices(block).reshape(len(shape), 1, -1)
+    index = corners[:, :, None] + np.indices(tuple(block)).reshape(len(shape), 1, -1)
     last = shape[:, None, None] - 1
     patches = data[tuple(np.minimum(index, last))].astype(np.result_type(data, np.float64))
     patches[(index > last).any(axis=0)] = 0

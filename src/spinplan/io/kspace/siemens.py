@@ -1,0 +1,123 @@
+"""Siemens raw data (`.dat`), through twixtools."""
+
+import contextlib
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from spinplan.errors import InputError, import_extra
+from spinplan.imaging.kspace import KSpace
+from spinplan.io.kspace.readouts import Encoding, Readout, assemble
+from spinplan.io.text import reading
+
+_CARTESIAN, _THREE_DIMENSIONAL, _NO_INVERSION = 1, 4, 4
+_READOUT_OVERSAMPLING = 2
+_COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Phs", "Set", "Eco")
+
+
+def read_siemens(path: Path) -> KSpace:
+    """Read the file's last scan. Its noise lines, or else those of the adjustment scan before it, give the noise."""
+    twixtools = import_extra("twixtools", "raw")
+    # The library prints its warnings, and standard output is kept for results.
+    with (
+        reading(path, "Siemens raw data"),
+        contextlib.redirect_stdout(io.StringIO()),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        _check_length(twixtools, path)
+        scans = twixtools.read_twix(
+            str(path), parse_pmu=False, parse_geometry=False, verbose=False, keep_acqend=True, keep_syncdata=False
+        )
+        header, blocks = scans[-1]["hdr"], scans[-1]["mdb"]
+        if not blocks or not blocks[-1].is_flag_set("ACQEND"):
+            raise InputError(f"{path} is truncated: the scan has no end mark. Copy it from the scanner again.")
+        protocol = header["MeasYaps"]
+        if protocol["sKSpace"].get("ucTrajectory", _CARTESIAN) != _CARTESIAN:
+            raise InputError(f"{path} is not Cartesian; only Cartesian trajectories can be read.")
+        if protocol.get("sSliceAcceleration", {}).get("lMultiBandFactor", 1) > 1:
+            raise InputError(f"{path} excites several slices at once, which cannot be reconstructed here.")
+        dwell = protocol["sRXSPEC"]["alDwellTime"][0] / 1000
+        imaging = [_readout(block, dwell) for block in blocks if block.is_image_scan()]
+        calibration = [_readout(block, dwell) for block in blocks if _is_calibration_only(block)]
+        noise = next(filter(None, map(_noise, reversed(scans))), [])
+        encoding = _encoding(header, imaging)
+        return assemble(path, encoding, imaging=imaging, calibration=calibration, noise=noise, times=_times(protocol))
+
+
+def _check_length(twixtools: Any, path: Path) -> None:
+    """Refuse a file that ends before its table of scans says, which the library would read in part."""
+    with path.open("rb") as file:
+        has_table, count = twixtools.helpers.idea_version_check(file)
+    if has_table:
+        scans = np.fromfile(path, twixtools.hdr_def.MultiRaidFileHeader, count=1)[0]["entry"][:count]
+        if (scans["off_"] + scans["len_"]).max() > path.stat().st_size:
+            raise InputError(f"{path} is truncated. Copy it from the scanner again.")
+
+
+def _is_calibration_only(block: Any) -> bool:
+    others = ("PATREFANDIMASCAN", "PHASCOR", "NOISEADJSCAN", "PHASESTABSCAN", "REFPHASESTABSCAN", "RTFEEDBACK")
+    return bool(block.is_flag_set("PATREFSCAN")) and not any(map(block.is_flag_set, others))
+
+
+def _noise(scan: dict[str, Any]) -> list[Readout]:
+    """Noise lines have dwell times of their own, which are not recorded. These are siemens_to_ismrmrd's, in µs."""
+    fixed = {"AdjCoilSens": 5.0, "AdjQuietCoilSens": 4.0}.get(scan["hdr"]["MeasYaps"].get("tProtocolName"))
+    blocks = [block for block in scan["mdb"] if block.is_flag_set("NOISEADJSCAN")]
+    return [_readout(block, fixed or 7680 / block.mdh.SamplesInScan) for block in blocks]
+
+
+def _readout(block: Any, dwell: float) -> Readout:
+    head, reverse = block.mdh, bool(block.is_flag_set("REFLECT"))
+    first, last = head.CutOff.Pre, head.SamplesInScan - head.CutOff.Post
+    position, quaternion = head.SliceData.SlicePos, list(head.SliceData.Quaternion)
+    turn = Rotation.from_quat(quaternion, scalar_first=True).as_matrix() if any(quaternion) else np.zeros((3, 3))
+    # The columns are phase, read and slice. As in twixtools, the inverse transform runs against each of them.
+    directions = -turn.T[[1, 0, 2]]
+    return Readout(
+        lambda: block.data[:, first:last][:, :: -1 if reverse else 1],
+        head.UsedChannels,
+        last - first,
+        start=(head.CutOff.Post if reverse else first) - head.CenterCol,
+        line=head.Counter.Lin - head.CenterLin,
+        partition=head.Counter.Par - head.CenterPar,
+        slice=head.Counter.Sli,
+        counters=tuple(getattr(head.Counter, name) for name in _COUNTERS),
+        reverse=reverse,
+        dwell=dwell,
+        placement=np.vstack([[position.Sag, position.Cor, position.Tra], directions]),
+    )
+
+
+def _encoding(header: dict[str, Any], imaging: list[Readout]) -> Encoding:
+    kspace, slab = header["MeasYaps"]["sKSpace"], header["MeasYaps"]["sSliceArray"]["asSlice"][0]
+    volume = kspace["ucDimension"] == _THREE_DIMENSIONAL
+    wanted = (slab["dReadoutFOV"], slab["dPhaseFOV"], slab["dThickness"])
+    phase = header["Meas"].get("flPhaseOS") or kspace.get("dPhaseOversamplingForDialog", 0)
+    through = header["Meas"].get("flSliceOS") or kspace.get("dSliceOversamplingForDialog", 0)
+    factors = (_READOUT_OVERSAMPLING, 1 + float(phase), 1 + float(through) * volume)
+    grid = (
+        _READOUT_OVERSAMPLING * kspace["lBaseResolution"],
+        _length(kspace["lPhaseEncodingLines"], [each.line for each in imaging]),
+        _length(kspace["lPartitions"], [each.partition for each in imaging]) if volume else 1,
+    )
+    return Encoding(grid, tuple(np.multiply(wanted, factors)), wanted)
+
+
+def _length(declared: int, offsets: list[int]) -> int:
+    """The declared length of an axis, or the least that holds all these offsets from its centre."""
+    return max(declared, -2 * min(offsets, default=0), 2 * max(offsets, default=0) + 1)
+
+
+def _times(protocol: dict[str, Any]) -> dict[str, list[float]]:
+    """Times in seconds. The protocol keeps values for echoes and inversions that were not played."""
+    inverted = protocol.get("sPrepPulses", {}).get("ucInversion", _NO_INVERSION) != _NO_INVERSION
+    microseconds = {
+        "EchoTime": protocol.get("alTE", [])[: protocol.get("lContrasts", 1)],
+        "InversionTime": protocol.get("alTI", []) if inverted else [],
+        "RepetitionTime": protocol.get("alTR", [])[:1],
+    }
+    return {name: [value / 1e6 for value in values] for name, values in microseconds.items()}
