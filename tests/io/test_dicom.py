@@ -2,10 +2,12 @@
 
 import shutil
 
+import gdcm
 import numpy as np
 import pydicom
 import pytest
 from pydicom import uid
+from pydicom.fileset import FileSet
 
 from spinplan.errors import InputError
 from spinplan.io.series import list_series, read_series
@@ -65,7 +67,7 @@ def test_a_nested_folder_with_strays_and_copies(tmp_path, syntax):
     files = save_echoes(tmp_path / "a" / "b", slices=(2, 0, 1), syntax=syntax)
     shutil.copy(files[0], tmp_path / "copy")
     (tmp_path / "LICENSE").write_text("text")
-    pydicom.fileset.FileSet().write(tmp_path)
+    FileSet().write(tmp_path)
     series = read_series([tmp_path], keys=ECHO)
     assert series.header["EchoTime"].tolist() == [10, 20, 40]
     expected = PATTERN[::-1].T[..., None, None] + np.arange(3)[:, None] + [100, 200, 400]
@@ -76,7 +78,6 @@ def test_a_nested_folder_with_strays_and_copies(tmp_path, syntax):
 
 @pytest.mark.parametrize("codec", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless"])
 def test_jpeg_compression(tmp_path, codec):
-    gdcm = pytest.importorskip("gdcm")
     for path in save_echoes(tmp_path, PixelRepresentation=0, Rows=48, Columns=48, PixelData=b"\x05\x01" * 48 * 48):
         reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
         reader.SetFileName(str(path))

@@ -43,6 +43,7 @@ def test_typed_rows(text):
         "# tsl in s\n0 0.01 0.125",
         "tsl (s)\n0,0.01,0.125",
         "tsl (s)\t0\t0,01\t0,125",
+        "tsl（s）,remark\n0,first\n0.01,\n0.125,last",
         "scan,tsl (s)\nfirst,0\nsecond,0.01\nthird,0.125",
     ],
 )
@@ -76,6 +77,9 @@ def test_columns_have_names_and_units(saved, separator, mark):
         ("1,2,3\n4,5", "line 2"),
         ("ti,tr\n50,5,1000\n60,5,1000", "line 2"),
         ("10 ms\n20 ms", "'ms' is not a number"),
+        ("ti,tr\n50 ms,1000\n60 ms,1000", "'50 ms' is not a number"),
+        ("tsl,unit\n1,s\n2,s", "'s' is not a number"),
+        ("tsl\nabout 1\n20", "line 2"),
         ("1e999", "not a number"),
         ("tsl\n", "no numbers"),
         ("1\n2".encode("utf-16"), "UTF-8"),
@@ -113,7 +117,14 @@ def test_labels(saved, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["1,0.5\n2,10", "label;mM\n1;0,5\n2;10", "concentration,name,label\n0.5,a,1\n10,b,2", "1 0,5\n2 10"]
+    "text",
+    [
+        "1,0.5\n2,10",
+        "label;mM\n1;0,5\n2;10",
+        "concentration,name,label\n0.5,a,1\n10,b,2",
+        "1 0,5\n2 10",
+        "1, 0.5\n2, 10",
+    ],
 )
 def test_concentrations(saved, text):
     assert read_concentrations(saved(text)) == {1: 0.5, 2: 10}

@@ -42,8 +42,8 @@ def channels_and_frames(
         return data
     axis = measurement_axis(shape, count, axis, True, source)
     matches = [index for index, length in enumerate(shape) if length == channels and index != axis]
-    if len(matches) > 1 and axis == len(shape) - 1:
-        matches = [index for index in matches if index == axis - 1] or matches
+    if len(matches) > 1 and axis >= len(shape) - 2:  # The last two axes, in either order.
+        matches = [index for index in matches if index >= len(shape) - 2] or matches
     if len(matches) != 1:
         raise InputError(
             f"{source} has shape {shape_text(shape)}, in which no single axis holds the {channels} channels. "

@@ -14,7 +14,9 @@ _MEANT_AS_NUMBER = re.compile(
     r"[-+<>~'(]?[.,]?\d\S*(\s+\S{1,3})?|[-+]?(nan|inf|n/?a|null|none)|#[A-Z/0]+[!?]?|[-?]", re.IGNORECASE
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_WORD = re.compile(r'"([^"]*)"|([^ \t]+(?: +[(\[][^)\]]{0,20}[)\]])?)')
+_WORD = re.compile(r'"([^"]*)"|([^ \t]+(?: +[(\[][^)\]]{0,20}[)\]]| in [a-z]+)?)')
+# Typographic and full-width forms of the characters that give a table its meaning.
+_PLAIN = {0x2212: "-", 0xA0: " ", 0x202F: " "} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -52,7 +54,8 @@ def meant_as_number(cell: str) -> bool:
 
 def split_sheet(text: str, source: object, separator: str | None = None) -> Sheet:
     """Split a table. Empty rows go; comments, and rows of words above the first numbers, form the head."""
-    lines = [line.replace("\N{MINUS SIGN}", "-") for line in text.split("\n")]
+    text = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", text)  # A no-break space only ever groups thousands.
+    lines = text.translate(_PLAIN).split("\n")
     separator = separator or _separator(lines)
     rows, comments = [], set()
     for number, line in enumerate(lines, 1):
@@ -69,11 +72,7 @@ def split_sheet(text: str, source: object, separator: str | None = None) -> Shee
     if first is None:
         raise InputError(f"{source} holds no numbers.")
     head, body = rows[: rows.index(first)], data[data.index(first) :]
-    for row in head:
-        if row.place not in comments and len(row.filled) == len(first.filled) and any(map(is_number, row.filled)):
-            raise InputError(
-                f"{row.place}: {row.filled[0][:40]!r} is not a number. Mend it, or start a title line with #."
-            )
+    _check_head([row for row in head if row.place not in comments], first)
     return Sheet(tuple(head), tuple(body), separator)
 
 
@@ -105,6 +104,20 @@ def parse_numbers(rows: Sequence[Row], separator: str) -> list[list[float]]:
     return [[float(cell.replace(",", ".")) for cell in row.cells] for row in rows]
 
 
+def _check_head(head: Sequence[Row], first: Row) -> None:
+    """A first row of data with a flaw in it must not pass for a heading."""
+    for index, row in enumerate(head):
+        flawed = len(row.filled) == len(first.filled) and any(map(is_number, row.filled))
+        if index and row is head[-1] and len(head[index - 1].filled) == len(first.filled):
+            numbered = sum(is_number(cell.split()[-1]) for cell in row.filled)
+            flawed = flawed or numbered == 1 or (bool(first.cells[0]) and not row.cells[0])
+        if flawed:
+            raise InputError(
+                f"{row.place}: {' '.join(row.filled)[:40]!r} is neither a header nor a full row of data. "
+                "Mend it, or start a title line with #."
+            )
+
+
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith(("#", "%")) and not re.match(r"\s*#(N/A|[A-Z/0]+[!?])", line)
 
@@ -118,7 +131,7 @@ def _separator(lines: Sequence[str]) -> str:
         if 2 * sum(separator in line for line in bare) > len(bare):
             return separator
     commas = [line for line in bare if "," in line]
-    spaced = all(" " in line and all(map(is_number, line.split())) for line in commas)
+    spaced = all(" " in line and ", " not in line and all(map(is_number, line.split())) for line in commas)
     return " " if spaced else ","
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from spinplan.errors import InputError
 from spinplan.io.arrays import is_array_file, read_array, shape_text, split_source
-from spinplan.io.cells import Row, Sheet, is_number, parse_numbers, split_sheet
+from spinplan.io.cells import Row, Sheet, is_number, meant_as_number, parse_numbers, split_sheet
 from spinplan.io.text import read_json, read_text
 
 __all__ = ["Table", "read_concentrations", "read_json", "read_labels", "read_numbers", "read_table", "source_files"]
@@ -145,10 +145,14 @@ def _parse(text: str, source: object) -> Table:
     head, body = _rectangle(sheet)
     width = len(body[0].cells)
     headings = _headings(head, width)
-    start = min(_numeric_columns(body), default=0)  # Columns of names may come first.
-    values = np.array(parse_numbers(_select(body, range(start, width)), sheet.separator))
+    # Names may come before the numbers, and under a header so may remarks after them.
+    columns = [column for column in range(width) if not _holds_words(body, column)] or [0]
+    start = columns[0]
+    if not headings or sheet.separator == " ":
+        columns = list(range(start, width))
+    values = np.array(parse_numbers(_select(body, columns), sheet.separator))
     if headings:
-        headings = headings[start:]
+        headings = [headings[column] for column in columns]
     elif start:
         headings, values = [_heading(" ".join(row.cells[:start])) for row in body], values.T
     elif head and (title := _heading(" ".join(head[-1].filled)))[1]:
@@ -191,7 +195,7 @@ def _rectangle(sheet: Sheet) -> tuple[list[Row], list[Row]]:
     if sheet.separator == " " or not sheet.head:
         return list(sheet.head), _select(sheet.body, used)
     header = sheet.head[-1]
-    if sheet.separator == "," and len(sheet.body) > 1 and 1 < len(header.filled) == len(header.cells) < len(used) - 1:
+    if sheet.separator == "," and len(sheet.body) > 1 and 1 < len(header.filled) == len(header.cells) < len(used):
         raise InputError(f"{sheet.body[0].place} has more values than the header has names. Write decimal points.")
     head = [_select([row], used)[0] if len(row.cells) > used[-1] else row for row in sheet.head]
     return [row for row in head if row.filled], _select(sheet.body, used)
@@ -222,6 +226,12 @@ def _heading(text: str) -> tuple[str, str | None]:
     return text, None
 
 
+def _holds_words(body: Sequence[Row], column: int) -> bool:
+    """Whether a column can be passed over: it has no numbers, flawed or not, and no units."""
+    cells = [row.cells[column] for row in body if row.cells[column]]
+    return not any(map(meant_as_number, cells)) and not all(cell.lower() in _UNITS for cell in cells)
+
+
 def _numeric_columns(body: Sequence[Row]) -> list[int]:
     return [column for column in range(len(body[0].cells)) if any(is_number(row.cells[column]) for row in body)]
 
@@ -244,9 +254,9 @@ def _spaced_name(row: Row) -> str:
 def _by_label(labels: Sequence[Row], values: Sequence[T]) -> dict[int, T]:
     table: dict[int, T] = {}
     for row, value in zip(labels, values, strict=True):
-        match = re.fullmatch(r"([-+]?[0-9]{1,18})([.,]0{1,2})?", row.cells[0])
-        if not match:
+        label = float(row.cells[0].replace(",", ".")) if is_number(row.cells[0]) else np.nan
+        if not label.is_integer() or re.fullmatch(r"\d+[.,]000", row.cells[0]):
             raise InputError(f"{row.place}: {row.cells[0][:40]!r} is not a label. Labels are whole numbers.")
-        if table.setdefault(int(match[1]), value) != value:
-            raise InputError(f"{row.place}: label {match[1]} appears twice. Keep one row for it.")
+        if table.setdefault(int(label), value) != value:
+            raise InputError(f"{row.place}: label {label:g} appears twice. Keep one row for it.")
     return table
