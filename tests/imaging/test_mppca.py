@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from spinplan.errors import InputError
 from spinplan.imaging.mppca import mppca_sigma
+from spinplan.imaging.phantoms import PHANTOMS
 
 
 def decays(shape, count, rng):
@@ -47,6 +48,15 @@ def test_the_answer_is_right_or_refused(count, snr, voxels, seed):
         assert "too few" in str(error)
     else:
         assert sigma == pytest.approx(1 / snr, rel=0.05)
+
+
+@pytest.mark.parametrize("name", PHANTOMS)
+@pytest.mark.parametrize("times", [[1, 45], [1, 47, 48]])
+@pytest.mark.parametrize("sigma", [0.005, 0.025, 0.06])
+def test_smooth_signal_does_not_pass_for_noise(name, times, sigma):
+    phantom = PHANTOMS[name]()
+    signal = phantom.brightness[..., None] * np.exp(-np.array(times) / (20 + 50 * phantom.level[..., None]))
+    assert mppca_sigma(noisy(signal, sigma, np.random.default_rng(0))) == pytest.approx(sigma, rel=0.05)
 
 
 def test_two_measurements_of_unstructured_tissue_are_refused():

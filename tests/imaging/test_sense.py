@@ -20,11 +20,12 @@ def noise(shape, rng):
     return rng.normal(size=(*shape, 2)) @ [1, 1j]
 
 
-def scene(shape, multislice=False, coils=8):
+def scene(shape, multislice=False, coils=8, image=None):
     """An object, and a function that samples its k-space with correlated noise."""
     x, y, z = np.meshgrid(*((np.arange(n) - n // 2) / (n / 2) for n in shape), indexing="ij")
     z = z * (0.3 if multislice else 1)
-    image = (np.hypot(np.hypot(x, y), 0.9 * z) < 0.75) * np.where(y > 0.3, 0.6, 1) * np.exp(1j * (x - y))
+    if image is None:
+        image = (np.hypot(np.hypot(x, y), 0.9 * z) < 0.75) * np.where(y > 0.3, 0.6, 1) * np.exp(1j * (x - y))
     angles = 2 * np.pi * np.arange(coils) / coils
     along = np.cos(angles) * y[..., None] + np.sin(angles) * (z + 0.5 * x)[..., None]
     maps = np.exp(1.5 * along + 1j * (angles + along + np.cos(2 * angles) * y[..., None]))
@@ -94,6 +95,15 @@ def test_slices_of_odd_size(step):
 def test_oversampling_is_removed():
     truth, acquire = scene((64, 48, 2), multislice=True)
     check(reconstruct(replace(acquire(), matrix=(32, 40, 2))), truth[16:48, 4:44])
+
+
+def test_dim_tissue_is_unfolded():
+    x, y = np.meshgrid(*[np.linspace(-1, 1, 64, endpoint=False)] * 2, indexing="ij")
+    dim = np.hypot(x, y - 0.5) < 0.2
+    truth = ((np.hypot(x, y + 0.45) < 0.35) + 0.05 * dim)[..., None]
+    result = reconstruct(scene(truth.shape, True, image=truth)[1](np.arange(64)[:, None] % 2 == 0, separate=True))
+    assert np.isfinite(result.sigma[dim]).all()
+    assert result.images[dim, 0, 0].mean() == pytest.approx(0.05, abs=0.005)
 
 
 def test_one_coil():

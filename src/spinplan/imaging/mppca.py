@@ -1,7 +1,5 @@
 """The noise level of a series of images, by Marchenko-Pastur principal component analysis (MP-PCA)."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from spinplan.errors import InputError
@@ -10,8 +8,11 @@ _PATCH_VOXELS = 64
 _MOST_SAMPLES = 2**21
 # This many noise-only real numbers fix sigma to about 2%.
 _FEWEST_NOISE_SAMPLES = 1000
-# Eigenvalues that differ by this fraction still count as equal, which moves sigma by 1% or so.
-_SPREAD_ALLOWED = 0.05
+# Real noise is never quite equal in all measurements. This much more spread for each eigenvalue, up to the most,
+# lets a component of signal move sigma by about 1%.
+_SPREAD_EACH, _SPREAD_MOST = 0.025, 0.2
+# How closely two estimates of sigma must agree, and how much rougher than the median a flat patch may be.
+_AGREEMENT, _ROUGHEST = 0.025, 2.5
 # Above this SNR, the deviation of a magnitude is within 4% of sigma.
 _GAUSSIAN_SNR = 3.0
 # Eigenvalues this far below the largest are rounding error.
@@ -47,7 +48,7 @@ def mppca_sigma(data: np.ndarray) -> float:
 
     level = np.quantile(patches[bright], 0.25, axis=0)
     # The weakest eigenvalue gives a first sigma even where the noise floor has made the eigenvalues unequal.
-    sigma = np.sqrt(_eigenvalues(patches[bright])[-1])
+    sigma = _flat_floor(patches, bright) or np.sqrt(_eigenvalues(patches[bright])[-1])
     for _ in range(2):
         strong = level >= _GAUSSIAN_SNR * sigma
         if strong.sum() < 2:
@@ -62,12 +63,11 @@ def mppca_sigma(data: np.ndarray) -> float:
 def _sigma(patches: np.ndarray, regions: list[np.ndarray]) -> float:
     """The noise level in the first of `regions` (masks of shape (patches, voxels)) that shows a noise floor."""
     for region in regions:
-        for rows in _matrices(patches, region):
-            if (sigma := _noise_floor(rows)) is not None:
-                return sigma
+        if sigma := _noise_floor(patches[region]) or _flat_floor(patches, region):
+            return sigma
     raise InputError(
-        f"MP-PCA cannot tell noise from signal: {patches.shape[-1]} measurements of {regions[-1].sum():,} voxels are "
-        "too few to leave two components of noise alone, and the image has no flat region that does. "
+        f"MP-PCA finds no two components of noise alone in {patches.shape[-1]} measurements of {regions[-1].sum():,} "
+        "voxels, nor in their flat regions. Either they are too few, or motion or filtering hides the noise floor. "
         "Give sigma or a region of noise, or use more measurements."
     )
 
@@ -102,21 +102,34 @@ def _bright(patches: np.ndarray, usable: np.ndarray) -> np.ndarray:
     return usable & (strength >= 0.4 * typical)
 
 
-def _matrices(patches: np.ndarray, region: np.ndarray) -> Iterator[np.ndarray]:
-    """Matrices of shape (rows, K) that share the data's noise level and hold less and less of its signal."""
-    yield patches[region]
+def _flat_floor(patches: np.ndarray, region: np.ndarray) -> float | None:
+    """Sigma from as many of the flattest patches, less their means, as show a noise floor."""
     # Half of each patch ranks it and the other half is measured: ranking on the measured noise would bias it low.
-    half = np.random.default_rng(0).permutation(region.shape[1]) % 2 == 0
+    half = np.repeat(np.random.default_rng(0).permutation(_PATCH_VOXELS // 2) % 2 == 0, 2)[: region.shape[1]]
     ranked, measured = region & half, region & ~half
     keep = (ranked.sum(axis=1) >= 4) & (measured.sum(axis=1) >= 4)
     ranked, measured, patches = ranked[keep], measured[keep], patches[keep]
-    roughness = (np.abs(_centred(patches, ranked)) ** 2).sum(axis=(1, 2)) / ranked.sum(axis=1)
-    order = np.argsort(roughness)
-    residuals, measured = _centred(patches, measured)[order], measured[order]
+    order = np.argsort(_roughness(patches, ranked))
+    residuals, roughness = _centred(patches, measured)[order], _roughness(patches, measured)[order]
+    measured = measured[order]
+    steps, paired = np.diff(patches[order], axis=1)[:, ::2] / np.sqrt(2), measured[:, :-1:2] & measured[:, 1::2]
     count = len(order)
     while count:
-        yield residuals[:count][measured[:count]]
+        # An edge can cross the measured half of a patch alone.
+        flat = np.flatnonzero(roughness[:count] <= _ROUGHEST * np.median(roughness[:count]))
+        rows = residuals[flat][measured[flat]]
+        if sigma := _noise_floor(rows, fewest=4):
+            return sigma
+        # Smooth signal can make a few eigenvalues equal by chance, but it all but cancels between neighbours.
+        sigma, between = _noise_floor(rows), _noise_floor(steps[flat][paired[flat]])
+        if sigma and between and abs(between / sigma - 1) < _AGREEMENT:
+            return sigma
         count = count * 2 // 3
+    return None
+
+
+def _roughness(patches: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return (np.abs(_centred(patches, chosen)) ** 2).sum(axis=(1, 2)) / chosen.sum(axis=1)
 
 
 def _centred(patches: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -132,16 +145,18 @@ def _eigenvalues(rows: np.ndarray) -> np.ndarray:
     return np.linalg.svd(rows, compute_uv=False) ** 2 / (max(rows.shape) * channels)
 
 
-def _noise_floor(rows: np.ndarray) -> float | None:
+def _noise_floor(rows: np.ndarray, fewest: int = 2) -> float | None:
     """Sigma from the longest tail of eigenvalues that is no wider than the Marchenko-Pastur law, if there is one."""
+    if not rows.size:
+        return None
     values, length = _eigenvalues(rows), max(rows.shape)
     channels = 2 if np.iscomplexobj(rows) else 1
-    for rank in range(len(values) - 1):
+    for rank in range(len(values) - fewest + 1):
         # Each signal component takes a degree of freedom from both sides of the matrix.
         tail = values[rank:] * length / (length - rank)
         if len(tail) * (length - rank) * channels < _FEWEST_NOISE_SAMPLES or tail[-1] <= _ROUNDING * values[0]:
             return None
-        width = 4 * np.sqrt(len(tail) / (length - rank)) + _SPREAD_ALLOWED
+        width = 4 * np.sqrt(len(tail) / (length - rank)) + min(_SPREAD_EACH * len(tail), _SPREAD_MOST)
         if tail[0] - tail[-1] <= width * tail.mean():
             return float(np.sqrt(tail.mean()))
     return None
