@@ -2,6 +2,7 @@
 
 from spinplan.cli.console import show
 from spinplan.cli.options import Json, Output
+from spinplan.errors import InputError
 
 
 def recon(
@@ -35,8 +36,6 @@ def recon(
     voxel_size
         The voxel size of an array or BART file in mm, as three numbers.
     """
-    from pathlib import Path
-
     import numpy as np
 
     from spinplan.imaging.sense import reconstruct
@@ -45,8 +44,10 @@ def recon(
     from spinplan.io.kspace import kspace_files, read_kspace
     from spinplan.io.outputs import check_output, output_folder, write_json
 
+    if output is None:
+        raise InputError("Give -o a folder for the images.")
     inputs = [file for each in (source, noise, calibration) if each is not None for file in kspace_files(each)]
-    check_output(Path(output), inputs)
+    check_output(output, inputs)
     kspace = read_kspace(
         source,
         noise=noise,
@@ -71,7 +72,7 @@ def recon(
     }
     # BIDS gives a time that all volumes share as one number.
     sidecar: dict[str, object] = {name: each if len(set(each)) > 1 else each[0] for name, each in kspace.times.items()}
-    with output_folder(Path(output), kind="recon", inputs=inputs) as folder:
+    with output_folder(output, kind="recon", inputs=inputs) as folder:
         if result.sigma is not None:
             sidecar["NoiseMap"] = "sigma.nii.gz"
             about = {"Description": "Standard deviation of one real channel of the images", "Units": "arbitrary"}
@@ -82,6 +83,6 @@ def recon(
         f"Images: {shape_text(shape)} voxels, {count} measurement{'s' * (count != 1)}",
         f"Coils: {coils}, undersampling {result.acceleration:.1f}",
         "Noise: unknown" if sigma is None else f"Noise: median sigma {sigma:.3g}",
-        f"Wrote {Path(output) / 'images.nii.gz'}",
+        f"Wrote {output / 'images.nii.gz'}",
     ]
     show(summary, lines, json=json)

@@ -29,6 +29,8 @@ def calibration_block(data: np.ndarray, multislice: bool) -> np.ndarray:
             samples = block.reshape(-1, block.shape[-1])
             core = samples[:: max(len(samples) // 2**18, 1) | 1].astype(np.complex128)
             contrasts = np.linalg.eigh(core.conj().T @ core)[1][:, :-3:-1].astype(np.complex64)
+            # An eigenvector has no phase of its own, so it takes that of its strongest set.
+            contrasts *= np.sign(contrasts[np.abs(contrasts[:, 0]).argmax(), 0]).conj()
             return (samples @ contrasts).reshape(*block.shape[:-1], -1)
     raise InputError(
         f"Coil maps need {_FEWEST_LINES} or more adjacent lines through the centre of k-space (index {ny // 2} of y), "
