@@ -9,7 +9,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -27,15 +27,14 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Noise(ABC):
-    """Give `sigma` (one value, or one for each channel) or `snr`. With neither, `fit` estimates it."""
+class Level:
+    """How strong the noise is: `sigma` (one value, or one for each channel) or `snr`. With neither, `fit` estimates it.
+
+    Given to `fit` in place of a noise model, it leaves the choice of that to the data.
+    """
 
     sigma: float | Sequence[float] | None = None
     snr: float | None = None
-
-    name: ClassVar[str]
-    #: The number of independent Gaussian draws in one sample.
-    draws: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         if self.sigma is not None and self.snr is not None:
@@ -57,9 +56,13 @@ class Noise(ABC):
             raise InputError(f"There are {np.size(self.sigma)} values of sigma for {channels} channel(s).")
         return np.broadcast_to(np.asarray(self.sigma, float), channels).copy()
 
-    def with_sigma(self, sigma: Any) -> Self:
-        """The same kind of noise at another level."""
-        return type(self)(sigma=sigma)
+
+class Noise(Level, ABC):
+    """A noise model at some level."""
+
+    name: ClassVar[str]
+    #: The number of independent Gaussian draws in one sample.
+    draws: ClassVar[int] = 2
 
     @staticmethod
     @abstractmethod

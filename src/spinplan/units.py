@@ -17,5 +17,13 @@ _FAMILIES: tuple[dict[str, float], ...] = (
 
 def factor(unit: str, to: str) -> float:
     """What a value in `unit` is multiplied by to give it in `to`."""
-    family = next((family for family in _FAMILIES if to in family), {to: 1.0})
-    return choose(family, unit, f"unit for a quantity in {to or 'no unit'},") / family[to]
+    return choose(_family(to), str(unit), f"unit for a quantity in {to or 'no unit'},") / _family(to)[to]
+
+
+def convertible(unit: object, to: str) -> bool:
+    """Whether `factor` knows how."""
+    return isinstance(unit, str) and unit in _family(to)
+
+
+def _family(unit: str) -> dict[str, float]:
+    return next((family for family in _FAMILIES if unit in family), {unit: 1.0})

@@ -19,7 +19,7 @@ from spinplan.fitting.noise_level import Pilot, Survey, residual_profile
 from spinplan.fitting.problem import Problem, checked_bounds, pose
 from spinplan.fitting.propagation import inherited_variance
 from spinplan.fitting.voxels import NOISE_MAP, Voxels
-from spinplan.noise import Complex, Noise, in_phase
+from spinplan.noise import Complex, Level, in_phase
 from spinplan.roles import Targets, assign_roles
 from spinplan.scan import Scan
 from spinplan.signal import INPUT
@@ -31,7 +31,7 @@ def fit(
     scan: Scan,
     data: Any,
     *,
-    noise: Noise | str | None = None,
+    noise: Level | str | None = None,
     mask: Any = None,
     known: Mapping[str, Any] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
@@ -87,7 +87,7 @@ def fit(
 
     survey = Survey(problem, voxels, pilot)
     quiet = None if noise_roi is None else voxels.region(noise_roi, "The noise region")
-    problem, noise, noise_source, notes = choose_noise(survey, noise, quiet, noise_from)
+    problem, used, noise_source, notes = choose_noise(survey, noise, quiet, noise_from)
     tissue = survey.tissue
     if estimator.name == "ann" and problem.model.amplitude in problem.free and len(tissue):
         amplitudes = np.abs(pilot(problem, tissue).values[str(problem.model.amplitude)])
@@ -103,12 +103,12 @@ def fit(
         low = choose(dict(zip(free, estimates.values, strict=True)), name, "map to threshold") < least
         estimates.status[low & (estimates.status == Status.OK)] = Status.BELOW_THRESHOLD
     values, sd = _finished(fitter, voxels, estimates, found)
-    if noise.sigma is None:
+    if used.sigma is None:
         sd = {name: np.full_like(errors, np.nan) for name, errors in sd.items()}
     residuals, misfit = _misfit(fitter, voxels, estimates)
     known_maps = {name: voxels.unflatten(values) for name, values in maps.items() if name != NOISE_MAP}
     snr = None
-    if noise.sigma is not None and scan.model.amplitude in values and scan.model.input is None:
+    if used.sigma is not None and scan.model.amplitude in values and scan.model.input is None:
         snr = abs(values[str(scan.model.amplitude)]) / np.float32(maps.get(NOISE_MAP, problem.sigma[0]))
     return Maps(
         estimates={name: voxels.unflatten(flat) for name, flat in values.items()},
@@ -117,7 +117,7 @@ def fit(
         scan=scan,
         targets=problem.targets,
         estimator=estimator.name,
-        noise=noise,
+        noise=used,
         noise_source=noise_source,
         snr=None if snr is None else voxels.unflatten(snr),
         known={**problem.known, **known_maps},

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spinplan.display import maps_blocks, to_html
 from spinplan.errors import InputError
 from spinplan.fitting.first_step import InputEstimate
 from spinplan.fitting.network import Network
@@ -62,6 +63,9 @@ class Maps(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         return f"<Maps of {', '.join(self)}: {np.sum(self.status == 0):,} of {self.status.size:,} voxels are good>"
 
+    def _repr_html_(self) -> str:
+        return to_html([*maps_blocks(self.summary()), *self.notes])
+
     @property
     def sigma(self) -> list[float] | None:
         """One sigma for each channel; None where it is not known."""
@@ -92,6 +96,7 @@ class Maps(Mapping[str, np.ndarray]):
         summary = {
             "model": self.scan.model.name,
             "settings": self.scan.listed(),
+            "targets": list(self.targets),
             "estimator": self.estimator,
             "noise": self.noise.name,
             "sigma": self.sigma,

@@ -10,7 +10,7 @@ from spinplan.fitting.noise_level import Kind, Survey, estimate_sigma, is_signed
 from spinplan.fitting.problem import Problem
 from spinplan.fitting.voxels import NOISE_MAP
 from spinplan.imaging.background import region_sigma
-from spinplan.noise import NOISES, Complex, Gaussian, Noise, Rician
+from spinplan.noise import NOISES, Complex, Gaussian, Level, Noise, Rician
 from spinplan.simulation import reference_amplitude
 
 
@@ -24,7 +24,7 @@ class NoiseChoice(NamedTuple):
 
 
 def choose_noise(
-    survey: Survey, given: Noise | str | None, region: np.ndarray | None, source: str | None
+    survey: Survey, given: Level | str | None, region: np.ndarray | None, source: str | None
 ) -> NoiseChoice:
     """Settle the noise. `region` marks voxels without signal, and `source` names another way to find sigma."""
     given = choose(NOISES, given, "noise model")() if isinstance(given, str) else given
@@ -38,7 +38,7 @@ def choose_noise(
             raise InputError("The noise map has no positive value.")
         stated = np.full(channels, np.nanmedian(mapped), float)
 
-    kind, magnitude = _kind(survey, type(given) if given else None)
+    kind, magnitude = _kind(survey, type(given) if isinstance(given, Noise) else None)
     if kind is Complex and len(survey.tissue) and not phase_is_consistent(survey, stated):
         kind, magnitude = Rician, True
         notes.append("The phase is not consistent across measurements, so the magnitudes were fitted.")

@@ -98,10 +98,6 @@ class Assumptions:
             values[INPUT] = np.tile(self.input_function, (len(fractions), 1))
         return values
 
-    def with_prior(self, **prior: Any) -> "Assumptions":
-        """These assumptions with another prior for some parameters."""
-        return self.changed(prior=prior)
-
     def changed(
         self,
         prior: Mapping[str, Any] | None = None,
@@ -111,13 +107,24 @@ class Assumptions:
         input: str | None = None,
     ) -> "Assumptions":
         """These assumptions, with whatever is given in place of its own."""
-        measured = {} if self.input_function is None else {INPUT: self.input_function}
-        prior = {**self.prior, **measured, **(known or {}), **(prior or {})}
-        freed = [target] if isinstance(target, str) else target or ()
-        still_known = {name: prior[name] for name in (*self.known, *(known or ())) if name not in freed}
-        weights = {n: w for n, w in zip(self.roles.targets, self.roles.weights, strict=True) if n not in still_known}
-        role = input or (None if known else self.roles.input)
-        return assume(self.model, prior, noise or self.noise, target or weights, still_known, role)
+        own = self.options()
+        given = {name: value for name, value in {**(known or {}), **(prior or {})}.items() if value is not None}
+        prior, freed = own["prior"] | given, [target] if isinstance(target, str) else target or ()
+        known = {name: prior.get(name) for name in (*self.known, *(known or ())) if name not in freed}
+        weights = {name: weight for name, weight in own["target"].items() if name not in known}
+        role = input or (own["input"] if known.keys() == own["known"].keys() else None)
+        return assume(self.model, prior, noise or self.noise, target or weights, known, role)
+
+    def options(self) -> dict[str, Any]:
+        """The arguments of `assume` that give these assumptions."""
+        prior = {**self.prior, **({} if self.input_function is None else {INPUT: self.input_function})}
+        return {
+            "prior": prior,
+            "noise": self.noise,
+            "target": dict(zip(self.roles.targets, self.roles.weights, strict=True)),
+            "known": {name: prior.get(name) for name in self.known},
+            "input": self.roles.input,
+        }
 
     def described(self) -> dict[str, str]:
         """The assumptions in words, by parameter."""

@@ -1,8 +1,9 @@
 """Everything that a design is asked to do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,14 @@ class Brief:
     def scan(self, varied: Values, count: int | None = None) -> Scan:
         """The scan with these values of the varied settings."""
         return trusted_scan(self.model, {**self.settings, **varied}, count)
+
+    def options(self) -> dict[str, Any]:
+        """The arguments of `design` that give this brief."""
+        plain = {key: value for key, value in vars(self).items() if key in {field.name for field in fields(self)}}
+        del plain["assumptions"], plain["constraints"]
+        units = {name: setting.unit for name, setting in self.model.settings.items()}
+        named = {"criterion": self.criterion.name, "channels": self.model.channels, "units": units}
+        return plain | vars(self.constraints) | self.assumptions.options() | named
 
     @cached_property
     def objective(self) -> Objective:

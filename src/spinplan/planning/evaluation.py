@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spinplan.display import evaluation_blocks, to_html
 from spinplan.errors import InputError
 from spinplan.fitting.estimators import NLS, Estimator, find_estimator
 from spinplan.fitting.problem import checked_bounds
@@ -64,22 +65,35 @@ class Evaluation:
         """The largest mean relative standard deviation among the targets."""
         return max(self.relative_sd[name] for name in self.assumptions.roles.targets)
 
-    def summary(self) -> dict[str, Any]:
-        """The figures, ready for JSON."""
-        summary = {
-            "model": self.scan.model.name,
+    def figures(self) -> dict[str, Any]:
+        """The settings and the results, ready for JSON."""
+        figures = {
             "settings": self.scan.listed(),
             "duration": self.scan.duration(),
-            "assumptions": self.assumptions.described(),
             "sd": dict(self.sd),
             "relative_sd": dict(self.relative_sd),
             "worst_relative_sd": dict(self.worst_relative_sd),
-            "notes": list(self.notes),
         }
         if self.estimator:
             errors = {name: asdict(error) for name, error in self.error.items()}
-            summary |= {"estimator": self.estimator, "trials": self.trials, "error": errors}
-        return summary
+            figures |= {"estimator": self.estimator, "trials": self.trials, "error": errors}
+        return figures
+
+    def summary(self) -> dict[str, Any]:
+        """The figures with their units and assumptions."""
+        model = self.scan.model
+        return {
+            "model": model.name,
+            "channels": list(model.channels),
+            "targets": list(self.assumptions.roles.targets),
+            **self.figures(),
+            "units": {name: x.unit for declared in (model.settings, model.parameters) for name, x in declared.items()},
+            "assumptions": self.assumptions.described(),
+            "notes": list(self.notes),
+        }
+
+    def _repr_html_(self) -> str:
+        return to_html(evaluation_blocks(self.summary()))
 
 
 def evaluate(

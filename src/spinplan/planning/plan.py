@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spinplan.display import plan_blocks, to_html
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.box import Box
 from spinplan.planning.brief import Brief
@@ -51,12 +52,12 @@ class Scored:
 
     def summary(self) -> dict[str, Any]:
         """The figures, ready for JSON."""
-        figures = {
-            key: value
-            for key, value in self.evaluation.summary().items()
-            if key not in ("model", "assumptions", "notes")
+        return {
+            **self.evaluation.figures(),
+            "duration": self.duration,
+            "cost": self.cost,
+            "cost_interval": self.cost_interval,
         }
-        return {**figures, "duration": self.duration, "cost": self.cost, "cost_interval": self.cost_interval}
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,6 +80,9 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"<Plan: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        return to_html(plan_blocks(self.summary()))
 
     @property
     def scan(self) -> Scan:
@@ -140,7 +144,8 @@ class Plan:
     def summary(self) -> dict[str, Any]:
         """The plan and its figures, ready for JSON."""
         return {
-            "model": self.scan.model.name,
+            **self.scored.evaluation.summary(),
+            "varied": list(self.brief.vary),
             "headline": self.headline,
             "criterion": self.brief.criterion.name,
             "over": self.brief.over,
@@ -149,7 +154,6 @@ class Plan:
             "agreement": self.agreement,
             "verdict": self.verdict,
             "objective": self.objective,
-            "assumptions": self.assumptions.described(),
             "alternatives": {name: other.summary() for name, other in self.alternatives.items()},
         }
 

@@ -26,6 +26,12 @@ class Grid:
         if self.step:
             GRID.check((self.high - self.low) / self.step + 1, f"The range {self}")
 
+    def values(self) -> np.ndarray:
+        """Every step. For a search that needs a list, a continuous range gives 129 values."""
+        step = self.step or (self.high - self.low) / 128
+        values = self.low + step * np.arange(int((self.high - self.low) / step + 1e-9) + 1)
+        return np.array([float(f"{value:.12g}") for value in values])  # 0.3, not 0.30000000000000004
+
     def __str__(self) -> str:
         return ":".join(f"{x:g}" for x in (self.low, self.high, self.step) if x is not None)
 
@@ -89,12 +95,8 @@ def extent(allowed: Allowed) -> tuple[float, float]:
 
 
 def listed(allowed: Allowed) -> np.ndarray:
-    """The allowed values. For a search that needs a list, a continuous range gives 129 of them."""
-    if not isinstance(allowed, Grid):
-        return allowed
-    step = allowed.step or (allowed.high - allowed.low) / 128
-    values = allowed.low + step * np.arange(int((allowed.high - allowed.low) / step + 1e-9) + 1)
-    return np.array([float(f"{value:.12g}") for value in values])  # 0.3, not 0.30000000000000004
+    """The allowed values, as a list."""
+    return allowed.values() if isinstance(allowed, Grid) else allowed
 
 
 def nearest(allowed: Allowed, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,178 @@
+"""From the files and options of a command to a scan and its data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from cyclopts import Parameter
+
+from spinplan.cli import options, parsing
+from spinplan.cli.options import option
+from spinplan.cli.subject import Subject
+from spinplan.errors import InputError, choose
+from spinplan.io import headers
+from spinplan.io.images import on_grid, read_image
+from spinplan.io.series import Series, read_series
+from spinplan.scan import Scan
+from spinplan.signal import Model
+from spinplan.units import factor
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """Data with its scan and grid. `files` lists all that has been read for it, and `facts` is ready for JSON."""
+
+    scan: Scan
+    data: np.ndarray
+    affine: np.ndarray | None
+    notes: tuple[str, ...]
+    facts: Mapping[str, Any]
+    units: Mapping[str, str]
+    files: list[Path] = field(default_factory=list)
+
+    def image(self, source: str | None) -> np.ndarray | None:
+        """A mask or map on the data's grid."""
+        if source is None:
+            return None
+        image = read_image(source)
+        self.files.extend(image.files)
+        return on_grid(image, self.data.shape[: -len(self.scan.shape)], self.affine)
+
+
+@Parameter(name="*", group="Data")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read the data, and what the scanner played."""
+
+    set: options.Set = ()
+    unit: options.Unit = ()
+    channels: options.Channels = None
+    axis: options.Axis = None
+    series: options.SeriesChoice = ()
+    tag: options.Tag = ()
+    exclude: Annotated[
+        str | None, option("Measurements to leave out, counted from 1, such as 1 for the first echo.")
+    ] = None
+    motion: Annotated[bool, option("Correct rigid motion between the measurements.")] = False
+
+    def read(self, subject: Subject, sources: Sequence[str], sidecars: Mapping[Path, Any] | None = None) -> Acquisition:
+        """Settings come from --set, then the plan, then the files' headers. No value is ever assumed."""
+        model = subject.model
+        reader = parsing.SettingReader(model, self.unit)
+        typed = reader.values(self.set, "--set")
+        settings, units = subject.with_settings(typed, reader.units_of(typed))
+        named = subject.channels(self.channels)
+        rows = [
+            len(x)
+            for n, x in settings.items()
+            if model.settings[n].per == "sample" and np.ndim(x) > 1 and len(x) <= len(model.channels)
+        ]
+        channels = len(named or ()) or (len(sources) if len(sources) > 1 else max([*rows, len(model.default_channels)]))
+        series = read_series(
+            [own_data(source) for source in sources],
+            keys=[s.header for s in model.settings.values() if s.header],
+            count=_count(model, settings, channels),
+            channels=channels if model.channels else None,
+            axis=self.axis,
+            series=self.series,
+            tags=header_tags(model, self.tag),
+            sidecars=sidecars or {},
+        )
+        notes = [*series.notes, *_agreement(model, series, settings, units, planned=settings.keys() - typed.keys())]
+        for name, setting in model.settings.items():
+            if name not in settings and setting.header in series.header:
+                settings[name], units[name] = (
+                    series.header[setting.header],
+                    reader.units.get(name, headers.UNITS[setting.header]),
+                )
+        if missing := [name for name, s in model.settings.items() if s.default is None and name not in settings]:
+            ways = ", a plan, or --tag {0}=WHERE" * bool(model.settings[missing[0]].header)
+            raise InputError(
+                f"The files do not give {missing[0]}. Give --set {missing[0]}=VALUES{ways.format(missing[0])}."
+            )
+        data = series.data
+        scan = Scan(
+            model,
+            units=units,
+            channels=named or model.channels[:channels],
+            count=None if _count(model, settings, channels) else data.shape[-1],
+            **settings,
+        )
+        scan, facts = scan.in_frames(data.shape[-1]), {"data": series.description}
+        if self.exclude:
+            kept = _kept(self.exclude, scan.count)
+            scan, data = scan.select(kept), data[..., kept]
+            notes.append(f"Left out on request: measurement {self.exclude}.")
+        if self.motion:
+            from spinplan.imaging.registration import correct_motion
+
+            if model.channels:
+                raise InputError(f"Motion correction needs one channel, but {model.name} has {scan.channels}.")
+            data, motions = correct_motion(data, series.affine)
+            facts["motion"] = [motion.summary() for motion in motions]  # type: ignore[assignment]
+            largest = [max(np.abs(getattr(m, key)).max() for m in motions) for key in ("translation", "rotation")]
+            notes.append("Rigid motion of up to {:.2f} mm and {:.2f}° was corrected.".format(*largest))
+        return Acquisition(
+            scan, data, series.affine, tuple(notes), facts, reader.units, [*subject.files, *reader.files, *series.files]
+        )
+
+
+def header_tags(model: Model | None, texts: Sequence[str]) -> dict[str, str]:
+    """--tag, by header key. A name is one of the model's settings, or a key itself."""
+    keys = {key: key for key in headers.UNITS} | {
+        n: s.header for n, s in (model.settings if model else {}).items() if s.header
+    }
+    return {choose(keys, name, "setting for --tag"): where for name, where in parsing.pairs(texts, "--tag").items()}
+
+
+def own_data(source: str) -> str:
+    """The images in a folder that `simulate` or `recon` wrote, which holds other images too."""
+    own = [path for name in ("data.nii.gz", "images.nii.gz") if (path := Path(source, name)).is_file()]
+    return str(own[0]) if own and Path(source, "summary.json").is_file() else source
+
+
+def _count(model: Model, settings: Mapping[str, Any], channels: int) -> int | None:
+    """The length of the schedule that the user gave; None if nothing that is given says."""
+    lengths = []
+    for name, values in settings.items():
+        shape, per = np.shape(values), model.settings[name].per
+        if per == "sample" and np.size(values) > channels:
+            lengths.append(shape[1] if len(shape) > 1 and shape[0] in (1, channels) else shape[0])
+        elif per == "measurement" and np.size(values) > 1:
+            lengths.append(int(np.size(values)))
+    every = all(name in settings for name, s in model.settings.items() if s.per == "measurement" and s.default is None)
+    return max(lengths, default=1 if every and not model.channels else None)
+
+
+def _agreement(
+    model: Model, series: Series, settings: Mapping[str, Any], units: Mapping[str, str], planned: Any
+) -> list[str]:
+    """Compare given settings with the headers. A plan that was not followed is refused; --set overrules them."""
+    notes = []
+    for name, values in settings.items():
+        setting = model.settings[name]
+        if setting.header not in series.header:
+            continue
+        played = series.header[setting.header] * factor(headers.UNITS[setting.header], setting.unit)
+        given = np.ravel(values) * factor(units.get(name, setting.unit), setting.unit)
+        if given.size in (1, played.size) and not np.allclose(given, played, rtol=5e-3, atol=1e-3):
+            stated = f"{name} = {', '.join(f'{x:g}' for x in played)} {setting.unit}"
+            if name in planned:
+                raise InputError(
+                    f"The files state {stated}, which is not the plan's. Give {model.name} in place of the plan to use theirs, or --set {name}=VALUES."
+                )
+            if given.size > 1 and np.allclose(np.sort(given), np.sort(played), rtol=5e-3):
+                raise InputError(
+                    f"The files state {stated}: the values of --set {name}, but in another order. Leave --set out."
+                )
+            notes.append(f"--set {name} overrules the files, which state {stated}.")
+    return notes
+
+
+def _kept(text: str, count: int) -> list[int]:
+    numbers = [parsing.number(part, "--exclude") for part in text.split(",")]
+    if not set(numbers) < set(range(1, count + 1)):
+        raise InputError(f"--exclude takes some of the measurement numbers 1 to {count}; got {text}.")
+    return [index for index in range(count) if index + 1 not in numbers]

@@ -1,0 +1,71 @@
+"""`spinplan models`."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import numpy as np
+
+from spinplan.cli import options
+from spinplan.cli.console import show
+from spinplan.cli.options import option
+from spinplan.cli.subject import Subject
+from spinplan.display import Table, number
+from spinplan.models import MODELS
+from spinplan.signal import Model, Parameter, Setting
+
+
+def models(
+    *names: Annotated[str, option("Built-in models or file.py:function. By default, every built-in one.")],
+    json: options.Json = False,
+) -> None:
+    """List the signal models with their equations, units and defaults."""
+    chosen = [Subject(name).model for name in names] or list(MODELS.values())
+    blocks: list[str | Table] = []
+    for model in chosen:
+        rows = [[name, p.unit, _role(p), _range(p.expected), _range(p.bounds)] for name, p in model.parameters.items()]
+        rows += [[name, s.unit, f"setting, one a {s.per}", _usual(s), ""] for name, s in model.settings.items()]
+        title = f"{model.name}: {model.description}".replace("\n\n", "\n")
+        blocks.append(Table(title, ["name", "unit", "role", "default", "bounds"], rows))
+    show({model.name: _summary(model) for model in chosen}, blocks, json=json)
+
+
+def _summary(model: Model) -> dict[str, Any]:
+    return {
+        "description": model.description,
+        "parameters": {name: asdict(parameter) for name, parameter in model.parameters.items()},
+        "settings": {
+            name: {k: v for k, v in asdict(s).items() if k != "prepare"} for name, s in model.settings.items()
+        },
+        "channels": model.channels,
+        "count": model.count,
+        "noise": {"model": model.noise.name, **asdict(model.noise)},
+        "duration": model.duration,
+        "schedules": list(model.schedules),
+    }
+
+
+def _role(parameter: Parameter) -> str:
+    role = (
+        "known"
+        if parameter.default is not None
+        else "amplitude"
+        if parameter.amplitude
+        else "nuisance"
+        if parameter.nuisance
+        else "target"
+    )
+    return f"{role}, with {parameter.channel}" if parameter.channel else role
+
+
+def _range(values: Any) -> str:
+    return "" if values is None or np.isinf(values).all() else " to ".join(f"{x:.5g}" for x in np.ravel(values))
+
+
+def _usual(setting: Setting) -> str:
+    if setting.limits:
+        return _range(setting.limits) + (f" in steps of {number(setting.step)}" if setting.step else "")
+    return (
+        f"{setting.default:g}"
+        if setting.default is not None
+        else f"{_range(setting.typical)} in a design" * bool(setting.typical)
+    )

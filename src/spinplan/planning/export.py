@@ -1,0 +1,32 @@
+"""A plan as the scanner will play it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from spinplan.errors import InputError
+from spinplan.planning.evaluation import check_identified
+from spinplan.planning.plan import Plan
+from spinplan.planning.space import extent
+from spinplan.units import factor
+
+
+def rounded(plan: Plan, steps: Mapping[str, float], units: Mapping[str, str] | None = None) -> Plan:
+    """The plan with settings rounded to multiples of `steps`, given in `units` or the model's, and scored again.
+
+    A value is never rounded out of the range that the design was allowed.
+    """
+    settings = {}
+    for name, step in steps.items():
+        unit = plan.scan.model.setting(name).unit
+        if not 0 < step < np.inf:
+            raise InputError(f"The rounding step of {name} must be a positive number; got {step}.")
+        step *= factor((units or {}).get(name, unit), unit)
+        low, high = extent(plan.brief.vary[name]) if name in plan.brief.vary else (-np.inf, np.inf)
+        first, last = np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9)
+        if first > last:
+            raise InputError(f"No multiple of {step:g} {unit} lies within the range of {name}, {low:g} to {high:g}.")
+        settings[name] = np.round(np.clip(np.round(plan.scan.with_defaults[name] / step), first, last) * step, 12)
+    result = plan.rescored(plan.scan.replace(**settings))
+    check_identified(result.scored.evaluation)
+    return result
