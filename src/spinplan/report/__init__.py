@@ -1,0 +1,6 @@
+"""Results as offline HTML pages, and as Matplotlib figures. Nothing here estimates anything."""
+
+from spinplan.report import figures
+from spinplan.report.pages import comparison_page, design_page, evaluation_page, fit_page
+
+__all__ = ["comparison_page", "design_page", "evaluation_page", "figures", "fit_page"]

@@ -1,0 +1,38 @@
+"""Which colours a quantity is shown in."""
+
+import re
+from functools import cache
+from importlib.metadata import distribution
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import to_rgba_array
+
+#: Colours of lines: the chosen schedule's, then others that readers with colour blindness can tell apart.
+LINES = ("#0b5cad", "#d9822b", "#2a9d78", "#b5588f", "#6b7280", "#56b4e9", "#8c6d31", "#111827")
+#: One colour for each `Status`, in the order of its codes.
+STATUS = ("#cfe3d4", "#000000", "#2b2f36", "#d55e00", "#f0c000", "#b5588f", "#e11d48", "#56b4e9", "#0b5cad")
+
+_RELAXATION_UNITS = ("ms", "s", "1/s", "1/ms")
+#: The first pattern that the name of a relaxation time or rate starts with decides.
+_RELAXATION = {r"[TR](2|1_?(rho|ρ))": "navia", r"[TR]1": "lipari"}
+RELAXATION_MAPS = tuple(_RELAXATION.values())
+
+
+def colour_map(name: str, unit: str) -> str:
+    """The name of the colour map for a parameter."""
+    matches = [colours for pattern, colours in _RELAXATION.items() if re.match(pattern, name, re.IGNORECASE)]
+    if matches and unit in _RELAXATION_UNITS:
+        return matches[0]
+    return "gray" if unit == "a.u." else "viridis"
+
+
+@cache
+def palette(name: str) -> np.ndarray:
+    """The colours (levels, 3) of a colour map, from 0 to 1. "status" has one for each code, the others 255."""
+    if name == "status":
+        return to_rgba_array(STATUS)[:, :3]
+    if name in colormaps:
+        return colormaps[name](np.linspace(0, 1, 255))[:, :3]
+    # Importing cmcrameri would load pyplot and register its maps for the whole process.
+    return np.loadtxt(str(distribution("cmcrameri").locate_file(f"cmcrameri/cmaps/{name}.txt")))[1:]

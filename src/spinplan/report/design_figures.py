@@ -1,0 +1,166 @@
+"""Figures of a plan or an evaluation. Each takes either, or the `Evidence` of several schedules."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from spinplan.display import number
+from spinplan.planning.evaluation import Evaluation
+from spinplan.planning.evidence import Curve, Evidence, Timing, abscissa
+from spinplan.planning.plan import Plan
+from spinplan.planning.sweeps import Sweep
+from spinplan.report.charts import TEXT, colour, error_lines, labelled, legend, name_axes, name_rows, panels
+from spinplan.scan import Scan
+
+Design = Plan | Evaluation | Evidence
+
+# Apart from the colours of the schedules, which share these figures.
+_TISSUES = ("#b6bcc6", "#6b7280", "#111827")
+_CHANNELS = ("#111827", "#9ca3af", "#7c2d12", "#4c1d95")
+
+
+def schedule(design: Design) -> Figure:
+    """The samples on the signal curves, and the settings of each schedule."""
+    evidence = _evidence(design)
+    scan = evidence.scan
+    sampled = [name for name, setting in scan.model.settings.items() if setting.per == "sample"]
+    rows = [(name, channel) for name in sampled for channel in range(scan.channels)]
+    figure, (first, *rest) = panels(1 + (len(rows) or 1))
+    handles = draw_signals(first, evidence)
+    if not rows:
+        _draw_samples(rest[0], evidence)
+        legend(figure, handles)
+        return figure
+    first.legend(handles.values(), handles, frameon=False, fontsize=9)
+    for axes, (name, channel) in zip(rest, rows, strict=True):
+        lines = {}
+        for index, (label, other) in enumerate(evidence.scans.items()):
+            values = other.with_defaults[name]
+            values = values[channel].ravel() if values.ndim else np.full(other.count, values)
+            steps = 1 + np.arange(values.size) * other.count / values.size
+            style = {"linewidth": 1.1 if index else 2.4, "zorder": 2 if index else 3}
+            (lines[label],) = axes.plot(steps, values, color=colour(index), **style)
+        title = f"{scan.model.channels[channel]} {name}" if scan.model.channels else name
+        name_axes(axes, abscissa_label(scan), labelled(title, scan.model.settings[name].unit))
+    legend(figure, lines)
+    return figure
+
+
+def error_across_tissue(design: Design) -> Figure:
+    """Each target's bound against its true value, for every schedule. The range of the prior is shaded."""
+    evidence = _evidence(design)
+    figure, axes = panels(len(evidence.assumptions.roles.targets))
+    legend(figure, draw_errors(axes, evidence))
+    return figure
+
+
+def precision_against_time(design: Design | Timing) -> Figure:
+    """Each target's bound for longer or shorter scans."""
+    timing = design if isinstance(design, Timing) else _evidence(design).against_time()
+    figure, all_axes = panels(len(timing.curves))
+    for axes, (target, curves) in zip(all_axes, timing.curves.items(), strict=True):
+        minutes = timing.timed and np.nanmax(next(iter(curves.values())).x) > 240
+        scaled = {label: Curve(x / (60 if minutes else 1), y) for label, (x, y) in curves.items()}
+        lines = error_lines(axes, scaled, marker="" if timing.kind == "stopped" else "o")
+        length = f"scan time ({'min' if minutes else 's'})" if timing.timed else "measurements"
+        name_axes(axes, length, f"SD of {target} (%)")
+    legend(figure, lines)
+    return figure
+
+
+def sensitivity(design: Design) -> Figure:
+    """Each target's bound when one assumption at a time takes a lower or a higher value."""
+    evidence = _evidence(design)
+    typical, moved = evidence.sensitivity()
+    figure, all_axes = panels(len(typical), height=0.9 + 0.26 * len(moved), left=2.3, columns=2)
+    units = {name: parameter.unit for name, parameter in evidence.scan.model.parameters.items()} | {"noise": "×"}
+    for axes, (target, centre) in zip(all_axes, typical.items(), strict=True):
+        curves = {name: by_target[target] for name, by_target in moved.items()}
+        errors = 100 * np.array([[*y, centre] for _, y in curves.values()])
+        errors[~np.isfinite(errors)] = np.nan
+        rows, marks = np.arange(len(curves)), {}
+        axes.hlines(rows, np.fmin.reduce(errors, axis=1), np.fmax.reduce(errors, axis=1), color="#d1d5db", linewidth=5)
+        for side, label in enumerate(("lower value", "higher value")):
+            (marks[label],) = axes.plot(errors[:, side], rows, "oD"[side], color=colour(side), markersize=6 - side)
+        marks["typical tissue"] = axes.axvline(errors[0, 2], color="#374151", linewidth=0.9, linestyle="--")
+        name_rows(axes, [f"{n} {number(x[0], 3)} to {number(x[1], 3)} {units[n]}" for n, (x, _) in curves.items()])
+        for row in rows[np.isnan(errors).any(axis=1)]:
+            axes.text(1, row, "not identifiable", transform=axes.get_yaxis_transform(), ha="right", **TEXT)
+        name_axes(axes, f"SD of {target} (%)")
+    legend(figure, marks)
+    return figure
+
+
+def sweep(result: Sweep) -> Figure:
+    """Each target's error against the swept quantity: the fitter's RMSE where there was one, else the bound."""
+    first = next(iter(result.results.values()))[0]
+    targets, parameters = first.assumptions.roles.targets, first.scan.model.parameters
+    figure, all_axes = panels(len(targets))
+    for axes, target in zip(all_axes, targets, strict=True):
+        curves = {
+            label: Curve(np.array(result.values), np.array([_swept_error(e, target) for e in each]))
+            for label, each in result.results.items()
+        }
+        lines = error_lines(axes, curves, scale=1, marker="o")
+        swept = labelled(result.name, parameters[result.name].unit if result.name in parameters else "")
+        name_axes(axes, swept, labelled(f"{'RMSE' if first.estimator else 'SD'} of {target}", parameters[target].unit))
+    legend(figure, lines)
+    return figure
+
+
+def draw_signals(axes: Axes, evidence: Evidence) -> dict[str, Any]:
+    """Draw the chosen schedule's samples on its signal curves. Gives the lines by their labels."""
+    scan, target, handles = evidence.scan, evidence.assumptions.roles.targets[0], {}
+    x, signals = abscissa(scan)[1], evidence.signals()
+    order = np.argsort(x, kind="stable")
+    for index, (level, (samples, curve)) in enumerate(signals.items()):
+        for channel, y in enumerate(samples):
+            tissue = f"{target} {number(level, 3)} {scan.model.parameters[target].unit}"
+            label = scan.model.channels[channel] if scan.model.channels else tissue
+            shade = _TISSUES[index] if len(signals) > 1 else _CHANNELS[channel % len(_CHANNELS)]
+            (handles[label],) = axes.plot(*(curve or (x[order], y[order])), color=shade, linewidth=1.3)
+            dots = shade if scan.model.channels else colour(0)
+            axes.plot(x, y, "o", color=dots, markersize=6 if scan.count < 16 else 3, zorder=3)
+    name_axes(axes, abscissa_label(scan), "signal")
+    return handles
+
+
+def draw_errors(all_axes: list[Axes], evidence: Evidence) -> dict[str, Any]:
+    """Draw each target's error across tissue in its own panel. Gives the lines by their labels."""
+    for axes, (target, curves) in zip(all_axes, evidence.across_tissue().items(), strict=True):
+        lines = error_lines(axes, curves)
+        if prior := evidence.assumptions.ranges.get(target):
+            axes.axvspan(*prior.support, color="#eef3f9", zorder=0)
+        name_axes(axes, labelled(target, evidence.scan.model.parameters[target].unit), f"SD of {target} (%)")
+    return lines
+
+
+def abscissa_label(scan: Scan) -> str:
+    """What the measurements of a scan are plotted against."""
+    name = abscissa(scan)[0]
+    return labelled(name, scan.model.settings[name].unit) if name else "frame" if scan.model.input else "measurement"
+
+
+def _draw_samples(axes: Axes, evidence: Evidence) -> None:
+    """One row of dots a schedule. Repeats of a value are stacked."""
+    name = abscissa(evidence.scan)[0]
+    for row, (label, scan) in enumerate(evidence.scans.items()):
+        values, counts = np.unique(scan.arrays[name] if name else np.arange(1, scan.count + 1), return_counts=True)
+        offsets = np.concatenate([np.arange(n) for n in counts]) * min(0.04 * len(evidence.scans), 0.4 / counts.max())
+        axes.plot(np.repeat(values, counts), row - offsets, "o", color=colour(row), markersize=5, zorder=3)
+        axes.axhline(row, color="#e5e7eb", linewidth=1)
+        axes.text(0, row + 0.1, label, transform=axes.get_yaxis_transform(), va="top", color=colour(row), **TEXT)
+    name_rows(axes, [""] * len(evidence.scans))
+    name_axes(axes, abscissa_label(evidence.scan))
+
+
+def _swept_error(evaluation: Evaluation, target: str) -> float:
+    if evaluation.estimator:
+        return evaluation.error[target].rmse if target in evaluation.error else np.nan
+    return evaluation.sd.get(target, np.nan)
+
+
+def _evidence(design: Design) -> Evidence:
+    return design if isinstance(design, Evidence) else Evidence.of(design)
