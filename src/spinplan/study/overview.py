@@ -1,0 +1,136 @@
+"""The files that describe the whole study: the table of regions, the index page and the summary."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spinplan import __version__
+from spinplan.display import Table, number, to_html
+from spinplan.errors import InputError
+from spinplan.io.outputs import write_csv, write_json, written_files
+from spinplan.study.dataset import Series
+from spinplan.study.flags import by_region, find_flags
+from spinplan.study.folders import publishing
+from spinplan.study.records import Record
+
+KIND = "batch"
+_FILES = ("regions.csv", "index.html", "summary.json")
+_IGNORED = ".bidsignore"
+_COLUMNS = "subject visit series map unit label name voxels valid mean sd median lower_quartile upper_quartile flagged"
+_PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>spinplan study</title><style>
+:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
+body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+table { border-collapse: collapse; margin: 1.5rem 0; width: 100%; font-variant-numeric: tabular-nums }
+caption { text-align: left; font-size: 1.15rem; font-weight: 600 }
+th, td { text-align: left; vertical-align: top; padding: .25rem 1rem .25rem 0; border-bottom: 1px solid #8884 }
+</style></head><body><h1>spinplan study</h1>BODY</body></html>
+"""
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The state of a study after a run. `records` and `failures` go by the name of a series; `fitted` ones are new."""
+
+    model: str
+    series: Sequence[Series]
+    records: Mapping[str, Record]
+    failures: Mapping[str, str]
+    fitted: Sequence[str]
+    notes: Sequence[str]
+
+    @cached_property
+    def flags(self) -> dict[str, list[str]]:
+        """The reasons to look at a series again."""
+        return find_flags(self.records)
+
+    def summary(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        return {
+            "model": self.model,
+            "fitted": list(self.fitted),
+            "up_to_date": sorted(self.records.keys() - set(self.fitted)),
+            "failed": dict(self.failures),
+            "flagged": self.flags,
+            "notes": list(self.notes),
+        }
+
+    def blocks(self) -> list[str | Table]:
+        """The counts, the flags and the spread of each region, for the terminal and the page alike."""
+        spread = []
+        for (parameter, region), group in by_region(self.records).items():
+            if medians := [s.median for s in group.values() if s.median is not None]:
+                low, middle, high = map(number, np.quantile(medians, [0, 0.5, 1]))
+                unit = next(iter(group.values())).unit
+                spread.append([parameter, region, str(len(medians)), f"{middle} {unit}", f"{low} to {high}"])
+        counts = (
+            f"{self.model}: {len(self.fitted)} series fitted, {len(self.records) - len(self.fitted)} up to date, "
+            f"{len(self.failures)} failed, {len(self.flags)} flagged."
+        )
+        tables = [
+            Table("Flagged", ["series", "reason"], [[n, why] for n, reasons in self.flags.items() for why in reasons]),
+            Table("Region medians over the study", ["map", "region", "series", "median", "range"], spread),
+        ]
+        return [counts, *(table for table in tables if table.rows)]
+
+
+def check_overview(output: Path) -> None:
+    """Refuse, before any long work, a folder in which another program's file has one of these names."""
+    for path in {output / name for name in _FILES} - written_files(output, KIND):
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists, and spinplan batch did not write it. Give -o another folder.")
+
+
+def write_overview(output: Path, overview: Overview, command: str | None) -> None:
+    """Write the table and the summary, and the page if there is a `command` to show on it."""
+    suffixes = sorted({suffix for record in overview.records.values() for suffix in record.unofficial})
+    ignored = [*(f"/{name}" for name in _FILES), *(f"*_{suffix}.*" for suffix in suffixes)]
+    with publishing(output, KIND) as staging:
+        write_csv(staging / "regions.csv", _COLUMNS.split(), _rows(overview))
+        write_json(staging / "summary.json", overview.summary())
+        if output / _IGNORED in written_files(output, KIND) or not os.path.lexists(output / _IGNORED):
+            (staging / _IGNORED).write_text("\n".join(ignored) + "\n", encoding="utf-8")
+        if command is not None:
+            (staging / "index.html").write_text(_page(overview, command), encoding="utf-8", errors="replace")
+
+
+def _rows(overview: Overview) -> list[list[Any]]:
+    rows = []
+    for series in overview.series:
+        for s in overview.records[series.name].statistics if series.name in overview.records else ():
+            figures = [None if x is None else np.float32(x * s.scale) for x in (s.mean, s.sd, s.median, *s.quartiles)]
+            where = [series.subject, series.visit, series.name, s.map, s.written_unit, s.label, s.name]
+            rows.append([*where, s.voxels, s.valid, *figures, "yes" if series.name in overview.flags else "no"])
+    return rows
+
+
+def _page(overview: Overview, command: str) -> str:
+    counts, *tables = overview.blocks()
+    figures = [
+        [name, s.map, s.name, f"{s.valid:,} of {s.voxels:,}", f"{number(s.median)} {s.unit}", number(s.sd), mark]
+        for name, record in overview.records.items()
+        for mark in ["flagged" * (name in overview.flags)]
+        for s in record.statistics
+    ]
+    noted: dict[str, list[str]] = {}
+    for name, record in overview.records.items():
+        for note in record.notes:
+            noted.setdefault(note, []).append(name)
+    notes = [[note, "all" if len(n) == len(overview.records) else ", ".join(n)] for note, n in noted.items()]
+    blocks = [
+        counts,
+        *overview.notes,
+        Table("Failed", ["series", "cause"], list(overview.failures.items())),
+        *tables,
+        Table("Each series", ["series", "map", "region", "good voxels", "median", "SD", ""], figures),
+        Table("Notes", ["note", "series"], notes),
+        f"Made by spinplan {__version__}: {command}",
+    ]
+    return _PAGE.replace("BODY", to_html([block for block in blocks if isinstance(block, str) or block.rows]))

@@ -1,0 +1,93 @@
+"""The record of a fitted series, by which a later run knows that its maps are current."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from spinplan import __version__
+from spinplan.errors import InputError
+from spinplan.io.text import read_json
+from spinplan.study.dataset import Series
+from spinplan.study.folders import digest
+from spinplan.study.job import Job
+
+_ENDING = ".record.json"
+_FOLDERS = re.compile(r"(?<![\w.°²])(?:[A-Za-z]:|~|\.\.?)?(?:[/\\][^/\\\s]+)+[/\\]")
+
+
+class Statistic(BaseModel):
+    """One map in one region, in the model's unit. `scale` turns that into the unit of the written map."""
+
+    map: str
+    unit: str
+    scale: float
+    written_unit: str
+    label: int | None
+    name: str
+    voxels: int
+    valid: int
+    mean: float | None
+    sd: float | None
+    median: float | None
+    quartiles: tuple[float | None, float | None]
+
+
+class Record(BaseModel):
+    """`outputs` holds the digest of each file, and `unofficial` the suffixes among them that BIDS lacks."""
+
+    model: str
+    fingerprint: str
+    outputs: dict[str, str]
+    unofficial: list[str]
+    protocol: dict[str, Any]
+    statistics: list[Statistic]
+    notes: list[str]
+
+
+def record_name(series: Series) -> str:
+    """Hidden, which keeps it out of a BIDS tool's way."""
+    return f".{series.name}{_ENDING}"
+
+
+def recorded(output: Path) -> dict[Path, str]:
+    """Every record in a derivative, with the name of its series."""
+    paths = [path for pattern in ("sub-*/*", "sub-*/ses-*/*") for path in output.glob(f"{pattern}/.*{_ENDING}")]
+    return {path: path.name[1:].removesuffix(_ENDING) for path in sorted(paths)}
+
+
+def load_record(path: Path) -> Record | None:
+    """A record, or None if it is missing or damaged."""
+    try:
+        return Record.model_validate(read_json(path))
+    except (InputError, ValidationError):
+        return None
+
+
+def fingerprint(series: Series, job: Job) -> str:
+    """A digest of all that decides the maps. It goes by content, so copying or moving a study changes nothing."""
+    options, named = job.choices(series)
+    contents = [[path.name, digest(path)] for path in (*series.files, *named)]
+    return hashlib.sha256(json.dumps([__version__, options, contents]).encode()).hexdigest()
+
+
+def current_record(series: Series, job: Job, output: Path) -> Record | None:
+    """The series' record, if its inputs, options and outputs are all as they were."""
+    folder = output / series.folder
+    record = None if series.fault else load_record(folder / record_name(series))
+    try:
+        if record and record.fingerprint == fingerprint(series, job):
+            return record if all(digest(folder / name) == was for name, was in record.outputs.items()) else None
+    except InputError:
+        pass
+    return None
+
+
+def without_folders(text: str, *roots: Path) -> str:
+    """A message to keep. Folders are left off its paths, since they are often named for patients."""
+    for root in sorted(roots, key=lambda root: -len(str(root))):
+        text = text.replace(f"{root}/", "")
+    return _FOLDERS.sub("", text)
