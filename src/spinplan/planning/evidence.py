@@ -176,8 +176,8 @@ class Evidence:
                 x, errors = length(scan) * repeats, self._errors(scan, typical)
                 y = [errors[target] / np.sqrt(repeats) for target in targets]
             else:
-                each = calculate(str(formula or scan.model.duration), scan.with_defaults) if timed else 1.0
-                x = np.cumsum(np.broadcast_to(each, scan.count))
+                seconds = calculate(str(formula or scan.model.duration), scan.with_defaults) if timed else 1.0
+                x = np.cumsum(np.broadcast_to(seconds, scan.count))
                 sd = _stopped(Tissue.of(self.assumptions, typical, scan.count), scan.arrays, len(targets))
                 y = [_relative(row, typical[target]) for target, row in zip(targets, sd, strict=True)]
             for target, row in zip(targets, y, strict=True):

@@ -20,21 +20,30 @@ WIDTH = 9.0
 TEXT: dict[str, Any] = {"parse_math": False, "fontsize": 9.5}
 
 
+class Chart(Figure):
+    """A figure that shows in a notebook even though pyplot is not loaded."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
 def labelled(name: str, unit: str) -> str:
     """A quantity with its unit."""
     return f"{name} ({unit})" if unit else name
 
 
 def panels(count: int, *, height: float = 2.7, left: float = 0.8, columns: int = 3) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each `height` inches with its labels, with room for a legend above."""
+    """A figure of `count` panels, each `height` inches with its labels."""
     columns = min(count, 2 if count == 4 else columns)
     rows = -(-count // columns)
-    width, total = WIDTH if count > 1 else 0.72 * WIDTH, rows * height + 0.4
-    figure, cell = Figure(figsize=(width, total)), width / columns
+    total, margin = rows * height + 0.05, 0 if count > 1 else 0.14 * WIDTH
+    figure, cell = Chart(figsize=(WIDTH, total)), (WIDTH - 2 * margin) / columns
     axes = []
     for row, column in (divmod(index, columns) for index in range(count)):
-        x, y = column * cell + left, (rows - 1 - row) * height + 0.55
-        panel = figure.add_axes((x / width, y / total, (cell - left - 0.2) / width, (height - 0.65) / total))
+        x, y = margin + column * cell + left, (rows - 1 - row) * height + 0.55
+        panel = figure.add_axes((x / WIDTH, y / total, (cell - left - 0.2) / WIDTH, (height - 0.65) / total))
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(labelsize=9, length=3)
         panel.xaxis.set_major_locator(MaxNLocator(7 if columns < 3 else 4, steps=[1, 2, 5, 10]))
@@ -47,18 +56,24 @@ def name_axes(axes: Axes, x: str, y: str = "") -> None:
     """Label a panel. Fixed positions spare Matplotlib from measuring every tick label."""
     axes.set_xlabel(x, **TEXT)
     axes.set_ylabel(y, **TEXT)
-    width, height = axes.bbox.size / axes.figure.dpi
+    width, height = np.divide(axes.bbox.size, axes.figure.dpi)
     axes.xaxis.set_label_coords(0.5, -0.29 / height)
     axes.yaxis.set_label_coords(-0.56 / width, 0.5)
 
 
 def legend(figure: Figure, handles: Mapping[str, Any]) -> None:
-    """Name the lines above the panels."""
+    """Name the lines, in room that is added above the panels."""
+    width, height = figure.get_size_inches()
+    columns = int(np.clip(width / (0.45 + 0.07 * max(map(len, handles))), 1, len(handles)))
+    taller = height + 0.12 + 0.16 * -(-len(handles) // columns)
+    figure.set_size_inches(width, taller)
+    for axes in figure.axes:
+        axes.set_position(tuple(np.multiply(axes.get_position().bounds, [1, height / taller] * 2)))
     box = figure.legend(
         handles.values(),
         ["label"] * len(handles),
         loc="upper center",
-        ncols=min(len(handles), 5),
+        ncols=columns,
         frameon=False,
         fontsize=9,
         borderaxespad=0.1,

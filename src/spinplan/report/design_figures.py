@@ -33,14 +33,14 @@ def schedule(design: Design) -> Figure:
         _draw_samples(rest[0], evidence)
         legend(figure, handles)
         return figure
-    first.legend(handles.values(), handles, frameon=False, fontsize=9)
+    first.legend(handles.values(), handles, frameon=False, fontsize=8, handlelength=1, borderaxespad=0)
     for axes, (name, channel) in zip(rest, rows, strict=True):
         lines = {}
         for index, (label, other) in enumerate(evidence.scans.items()):
             values = other.with_defaults[name]
             values = values[channel].ravel() if values.ndim else np.full(other.count, values)
             steps = 1 + np.arange(values.size) * other.count / values.size
-            style = {"linewidth": 1.1 if index else 2.4, "zorder": 2 if index else 3}
+            style: dict[str, Any] = {"linewidth": 1.1 if index else 2.4, "zorder": 2 if index else 3}
             (lines[label],) = axes.plot(steps, values, color=colour(index), **style)
         title = f"{scan.model.channels[channel]} {name}" if scan.model.channels else name
         name_axes(axes, abscissa_label(scan), labelled(title, scan.model.settings[name].unit))
@@ -123,6 +123,7 @@ def draw_signals(axes: Axes, evidence: Evidence) -> dict[str, Any]:
             (handles[label],) = axes.plot(*(curve or (x[order], y[order])), color=shade, linewidth=1.3)
             dots = shade if scan.model.channels else colour(0)
             axes.plot(x, y, "o", color=dots, markersize=6 if scan.count < 16 else 3, zorder=3)
+    axes.set_ylim(bottom=axes.get_ylim()[0] if axes.dataLim.ymin < 0 else 0)
     name_axes(axes, abscissa_label(scan), "signal")
     return handles
 

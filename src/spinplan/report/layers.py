@@ -7,7 +7,7 @@ import numpy as np
 from spinplan.comparison import REFERENCE, Comparison
 from spinplan.fitting.maps import Maps
 from spinplan.report.charts import labelled
-from spinplan.report.colours import colour_map
+from spinplan.report.colours import RELAXATION_MAPS, colour_map, palette
 from spinplan.status import Status
 
 
@@ -20,6 +20,20 @@ class Layer:
     colours: str
     limits: tuple[float, float]
     opacity: "Layer | None" = None
+
+    @property
+    def palette(self) -> np.ndarray:
+        """The colours (levels, 3) of evenly spaced values from one limit to the other.
+
+        As the relaxometry consensus asks, equal steps of colour are equal ratios of a relaxation time or rate, down to
+        1/e of the upper limit; below that they are equal differences.
+        """
+        colours = palette(self.colours)
+        if self.colours not in RELAXATION_MAPS or self.limits[1] <= 0:
+            return colours
+        ratios = np.linspace(*self.limits, len(colours)) * np.e / self.limits[1]
+        places = np.minimum(ratios, 1) + np.log(np.maximum(ratios, 1))
+        return colours[np.rint((places - places[0]) / np.ptp(places) * (len(colours) - 1)).astype(int)]
 
     def fractions(self, values: np.ndarray) -> np.ndarray:
         """Where `values` lie between the limits, from 0 to 1."""
@@ -58,9 +72,9 @@ def fit_views(maps: Maps) -> Views:
         error = Layer(labelled(f"standard error of {name}", unit), errors, "magma", window(errors, 0, 0.95))
         views[name] = [estimate, *([error] if np.isfinite(errors).any() else []), status]
     target, amplitude = maps.targets[0], maps.scan.model.amplitude
-    if maps.scan.model.input and amplitude in maps and amplitude != target:
+    if maps.scan.model.input and amplitude and amplitude in maps and amplitude != target:
         estimate, weight = views[target][0], views[amplitude][0]
-        opacity = replace(weight, limits=window(weight.values, 0))
+        opacity = replace(weight, colours="inferno", limits=window(weight.values, 0))
         # Where little arrives the target is mostly noise, which must not set the limits.
         limits = window(np.where(opacity.fractions(opacity.values) > 0.25, estimate.values, np.nan))
         faded = replace(estimate, title=f"{estimate.title}, {amplitude} as opacity", limits=limits, opacity=opacity)

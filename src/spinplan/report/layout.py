@@ -49,7 +49,7 @@ class Layout:
             world = np.abs(affine[:3, :3]).argmax(axis=0)
             if world[along] > world[down]:
                 down, along = along, down
-            volume = np.flip(volume, [axis for axis in (down, along) if affine[world[axis], axis] > 0])
+            volume = np.flip(volume, tuple(axis for axis in (down, along) if affine[world[axis], axis] > 0))
             spacing = np.linalg.norm(affine[:3, :3], axis=0)
             aspect, sides = float(spacing[down] / spacing[along]), (_SIDES[world[along]], _SIDES[world[down]])
         step = -(-max(lengths[down], lengths[along]) // _LONGEST)

@@ -13,8 +13,7 @@ from spinplan.comparison import Comparison
 from spinplan.errors import InputError, choose
 from spinplan.fitting.maps import Maps
 from spinplan.report.anatomy import Anatomy, Unmatched
-from spinplan.report.charts import TEXT, colour, labelled, legend, name_axes, panels
-from spinplan.report.colours import palette
+from spinplan.report.charts import TEXT, Chart, colour, labelled, legend, name_axes, panels
 from spinplan.report.design_figures import abscissa_label
 from spinplan.report.layers import Layer, compared, comparison_views, fit_views, sample, window
 from spinplan.report.layout import Layout, central
@@ -45,7 +44,7 @@ def maps(
         under = None if anatomy is None else Anatomy.under(layout, affine, anatomy, anatomy_affine)
     except Unmatched as reason:
         raise InputError(f"The anatomy cannot be shown: {reason}.") from reason
-    figure = Figure(figsize=(3.8 * len(layers), 3.2), layout="constrained")
+    figure = Chart(figsize=(3.8 * len(layers), 3.2), layout="constrained")
     for axes, layer in zip(figure.subplots(1, len(layers), squeeze=False)[0], layers, strict=True):
         draw_layer(axes, layer, layout, index, under)
     return figure
@@ -143,7 +142,7 @@ def draw_layer(axes: Axes, layer: Layer, layout: Layout, index: int, anatomy: An
         axes.imshow(anatomy.picture(index, anatomy.zoom), cmap="gray", vmin=low, vmax=high, **place)  # type: ignore[arg-type]
     coded, fade = layer.colours == "status", layer.opacity
     limits = (-0.5, len(Status) - 0.5) if coded else layer.limits
-    scale = ScalarMappable(Normalize(*limits), ListedColormap(palette(layer.colours)))
+    scale = ScalarMappable(Normalize(*limits), ListedColormap(layer.palette))
     picture = scale.to_rgba(layout.pictures(layer.values, slices)[0])
     picture[..., 3] *= np.nan_to_num(fade.fractions(layout.pictures(fade.values, slices)[0])) if fade else 1
     axes.imshow(picture, **place)  # type: ignore[arg-type]

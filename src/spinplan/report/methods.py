@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from spinplan import __version__
 from spinplan.comparison import Comparison
 from spinplan.display import number, schedule
@@ -103,11 +105,18 @@ def comparison_methods(comparison: Comparison) -> Methods:
     return _finished(sentences, None, [colour_map(comparison.name, comparison.unit)])
 
 
+def setting_text(values: Any, most: int) -> str:
+    """A setting's values, up to `most` of them; a constant is given once."""
+    flat = np.ravel(values)
+    return schedule(flat[0] if (flat == flat[0]).all() else values, most)
+
+
 def _model(scan: Scan) -> str:
     model = scan.model
     title, *equation = (" ".join(part.split()).rstrip(".") for part in model.description.split("\n\n"))
     settings = [
-        f"{name} = {schedule(values, 32)} {model.settings[name].unit}".rstrip()
+        f"{name} = {setting_text(values, 32)} {model.settings[name].unit}".rstrip()
+        + f" ({'; '.join(model.channels)})" * bool(model.channels and np.ndim(values) > 1 and np.ptp(values))
         for name, values in scan.listed().items()
         if model.settings[name].per != "table"
     ]
@@ -138,7 +147,7 @@ def _finished(sentences: list[str], scan: Scan | None, colours: Iterable[str] = 
         references.append(_CONSENSUS)
         sentences = [
             *sentences,
-            f"Relaxation maps are shown in {_joined(used)} [{len(references)}], on a linear scale.",
+            f"Relaxation maps are shown in {_joined(used)} [{len(references)}].",
         ]
     closing = f"The analysis used spinplan {__version__}, which is research software and not a medical device."
     return Methods(" ".join(filter(None, [*sentences, closing])), references)

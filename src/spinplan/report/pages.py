@@ -4,6 +4,7 @@ Every function returns the page as a string. `command` is the command line to qu
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,8 @@ _TIMINGS = {
 def design_page(plan: Plan, *, command: str | None = None) -> str:
     """A plan, with the evidence for it."""
     summary = plan.summary()
-    headline, *blocks, assumptions = display.plan_blocks(summary)
-    sections = [*_evidence(Evidence.of(plan), blocks), Section("Assumptions", blocks=[assumptions])]
+    headline, *blocks, _ = display.plan_blocks(summary)
+    sections = [*_evidence(Evidence.of(plan), blocks), _assumptions(summary)]
     title = f"Design for {plan.scan.model.name}"
     return render(title, str(headline), summary["notes"], sections, methods.design_methods(plan), command)
 
@@ -56,15 +57,15 @@ def evaluation_page(
         "label": label,
         "alternatives": {name: other.figures() for name, other in (others or {}).items()},
     }
-    *blocks, assumptions = display.evaluation_blocks(summary)
+    *blocks, _ = display.evaluation_blocks(summary)
     sections = _evidence(Evidence.of(evaluation, label, others), blocks)
     for sweep in sweeps:
         tables = display.evaluation_blocks(summary | {"sweeps": {sweep.name: sweep.summary()}})[len(blocks) : -1]
         sections.append(Section(f"Error against {sweep.name}", figure=figures.sweep(sweep), blocks=tables))
-    sections.append(Section("Assumptions", blocks=[assumptions]))
+    sections.append(_assumptions(summary))
     results = [
         f"{name} to {percent(evaluation.relative_sd.get(name))}"
-        + (f" ({evaluation.estimator}: {percent(error.mnae)} mean absolute error)" if error else "")
+        + (f" ({evaluation.estimator}: {percent(error.mnae)} mean relative error)" if error else "")
         for name in summary["targets"]
         for error in [evaluation.error.get(name)]
     ]
@@ -139,7 +140,7 @@ def comparison_page(comparison: Comparison, *, affine: np.ndarray | None = None,
         headline = f"{comparison.name} varies by {percent(comparison.repeatability.voxelwise)} between the maps."
     if comparison.error:
         errors = ", ".join(f"{percent(scores.mnae)} for {label}" for label, scores in comparison.error.items())
-        headline = f"Mean absolute error of {comparison.name} against the reference: {errors}."
+        headline = f"Mean relative error of {comparison.name} against the reference: {errors}."
         caption = "One dot a voxel, for up to 4,000 of them. The line is perfect agreement."
         sections.append(Section("Agreement", caption, figures.agreement(comparison)))
     if comparison.regression:
@@ -166,13 +167,19 @@ def _evidence(evidence: Evidence, blocks: Sequence[str | Table]) -> list[Section
     ]
 
 
+def _assumptions(summary: Mapping[str, Any]) -> Section:
+    return Section("Assumptions", blocks=[replace(display.assumptions_table(summary), title="")])
+
+
 def _data_tables(maps: Maps, summary: Mapping[str, Any]) -> list[Table]:
     def text(value: Any) -> str:
         return ", ".join(map(text, value)) if isinstance(value, list | tuple) else str(value)
 
     facts = [[key.replace("_", " "), text(x)] for key, x in summary.get("data", {}).items() if x not in (None, "", [])]
     declared = maps.scan.model.settings
-    facts += [[labelled(name, declared[name].unit), display.schedule(x, 64)] for name, x in summary["settings"].items()]
+    facts += [
+        [labelled(name, declared[name].unit), methods.setting_text(x, 64)] for name, x in summary["settings"].items()
+    ]
     tables = [Table("What was fitted", ["quantity", "value"], facts)]
     if motions := summary.get("motion"):
         rows = [

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from spinplan.report.anatomy import Anatomy
-from spinplan.report.colours import palette
 from spinplan.report.design_figures import abscissa_label
 from spinplan.report.layers import Layer, Views
 from spinplan.report.layout import Layout, central
@@ -76,10 +75,9 @@ class Viewer:
     def _fitting_pictures(self, layers: list[Layer], occupancy: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
         slices = np.arange(len(occupancy))
         useful = np.flatnonzero(occupancy) if occupancy.any() else slices
-        # Compression gains little on tissue, so a guess from the voxels that have values is a close one.
-        pixels = occupancy.sum() * (len(layers) - 1) / 2
-        pixels += self.layout.index.size * self.anatomy.zoom**2 / 2 if self.anatomy else 0
-        size = float(pixels)
+        # A low first guess spares compressing a stack that cannot fit.
+        size = float(occupancy.sum() * (len(layers) - 1) / 2)
+        size += self.layout.index.size * self.anatomy.zoom**2 / 2 if self.anatomy else 0
         while True:
             if size > PICTURE_BUDGET:
                 count = max(int(0.95 * min(len(slices), len(useful)) * PICTURE_BUDGET / size), 1)
@@ -87,7 +85,7 @@ class Viewer:
             levels = [_levels(layer, self.layout.pictures(layer.values, slices)) for layer in layers]
             pictures = {"pictures": _encoded(np.array(levels))}
             if anatomy := self.anatomy:
-                under = np.array([anatomy.picture(index, anatomy.zoom) for index in slices])
+                under = np.array([anatomy.picture(index, anatomy.zoom) for index in slices.tolist()])
                 pictures["anatomy"] = _encoded(_levels(anatomy.layer, under))
             size = sum(map(len, pictures.values()))
             if size <= PICTURE_BUDGET or len(slices) == 1:
@@ -142,19 +140,19 @@ class Viewer:
 
 def _levels(layer: Layer, values: np.ndarray) -> np.ndarray:
     """One byte a pixel: 0 for no value, else 1 more than its place in the palette."""
-    return np.nan_to_num(1 + np.rint(layer.fractions(values) * (len(palette(layer.colours)) - 1))).astype(np.uint8)
+    return np.nan_to_num(1 + np.rint(layer.fractions(values) * (len(layer.palette) - 1))).astype(np.uint8)
 
 
 def _described(layer: Layer, layers: list[Layer]) -> dict[str, Any]:
     described = {
         "title": layer.title,
         "limits": layer.limits,
-        "palette": np.rint(255 * palette(layer.colours)).astype(int).tolist(),
+        "palette": np.rint(255 * layer.palette).astype(int).tolist(),
         "opacity": layers.index(layer.opacity) if layer.opacity else None,
     }
     if layer.colours == "status":
         found = np.flatnonzero(np.bincount(np.ravel(layer.values, "K")))
-        described["labels"] = {int(code): Status(code).label for code in found}
+        described["labels"] = {code: Status(code).label for code in found.tolist()}
     return described
 
 

@@ -1,0 +1,173 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import spinplan as sp
+from spinplan.cli import main
+from spinplan.report import comparison_page, fit_page, viewer
+
+HOSTILE = "</script><b id=planted>$\\x$ <!--"
+
+
+def click(tab, row, column, shape):
+    canvas = tab.locator("canvas").first
+    box = canvas.bounding_box()
+    canvas.click(position={"x": box["width"] * (column + 0.5) / shape[1], "y": box["height"] * (row + 0.5) / shape[0]})
+
+
+def named(tab):
+    return tuple(map(int, re.search(r"\[(.*)\]", tab.inner_text("#voxel-name"))[1].split(",")))
+
+
+def reading(tab):
+    return float(tab.locator("#readings td").nth(1).inner_text().split("±")[0])
+
+
+def plotted(tab):
+    return [float(text) for text in tab.locator("#plot circle title").all_text_contents()]
+
+
+def pixel(tab, row, column):
+    script = """([y, x]) => {
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(document.querySelector("canvas"), -x, -y);
+        return [...copy.getImageData(0, 0, 1, 1).data];
+    }"""
+    return tab.evaluate(script, [row, column])[:3]
+
+
+def assert_shows_the_voxel_it_names(tab, maps, data):
+    assert reading(tab) == pytest.approx(maps["T1rho"][named(tab)], rel=1e-3)
+    assert plotted(tab) == pytest.approx(abs(data[named(tab)]), rel=0.02)
+
+
+def test_slider_click_and_keys_reach_the_right_voxel(show, fitted):
+    tab = show(fit_page(*fitted))
+    before = pixel(tab, 7, 2)
+    tab.locator("#slice").fill("2")
+    assert pixel(tab, 7, 2) != before
+    click(tab, 7, 2, (12, 10))
+    assert named(tab) == (7, 2, 2)
+    assert_shows_the_voxel_it_names(tab, *fitted)
+    tab.keyboard.press("ArrowRight")
+    assert named(tab) == (7, 3, 2)
+    assert_shows_the_voxel_it_names(tab, *fitted)
+    start = tab.get_attribute("#plot polyline", "points").split()[0].split(",")
+    assert float(start[1]) == pytest.approx(float(tab.locator("#plot circle").first.get_attribute("cy")), abs=1)
+
+    click(tab, 0, 0, (12, 10))
+    assert "outside mask" in tab.inner_text("#voxel-name")
+    assert not plotted(tab)
+    tab.select_option("#view", "S0")
+    assert tab.locator("figcaption").first.inner_text() == "S0 (a.u.)"
+    assert not tab.locator("#thinning").count()
+
+
+def test_an_affine_puts_anterior_up_and_right_on_the_left(show, fitted):
+    tab = show(fit_page(*fitted, affine=np.diag([1.0, 2, 3, 1])))
+    click(tab, 0, 1, (10, 12))
+    assert named(tab) == (10, 9, 1)
+    assert_shows_the_voxel_it_names(tab, *fitted)
+    assert tab.locator(".side").all_inner_texts()[:2] == ["R", "A"]
+
+
+def test_thinning_is_declared_and_never_lends_a_voxel_the_curve_of_another(show, fitted, monkeypatch):
+    monkeypatch.setattr(viewer, "PICTURE_BUDGET", 1500)
+    monkeypatch.setattr(viewer, "VOXEL_BUDGET", 3000)
+    tab = show(fit_page(*fitted))
+    assert re.search("of the 3 slices.*one voxel in", tab.inner_text("#thinning"))
+    click(tab, 7, 7, (12, 10))
+    assert named(tab)[:2] != (7, 7)
+    assert "nearest" in tab.inner_text("#voxel-name")
+    assert_shows_the_voxel_it_names(tab, *fitted)
+
+
+@pytest.mark.parametrize("grid", [(), (7,), (4, 5), (4, 1, 5), (3, 4, 2, 2)])
+def test_any_grid(show, fitted, grid):
+    data = fitted[1].reshape(-1, 4)[: int(np.prod(grid))].reshape(*grid, 4)
+    maps = sp.fit(fitted[0].scan, data, noise=fitted[0].noise)
+    tab = show(fit_page(maps, data, anatomy=np.arange(64.0).reshape(8, 8)))
+    assert reading(tab) == pytest.approx(maps["T1rho"][named(tab) if grid else ()], rel=1e-3)
+
+
+def test_anatomy_is_placed_by_the_affines(show, fitted):
+    anatomy = np.zeros((24, 20, 6))
+    anatomy[:12] = 1  # the map's first six voxels along x, once this axis is reversed
+    anatomy_affine = np.diag([-0.5, 0.5, 0.5, 1])
+    anatomy_affine[:3, 3] = 11.25, -0.25, -0.25
+    tab = show(fit_page(*fitted, affine=np.eye(4), anatomy=anatomy[::-1], anatomy_affine=anatomy_affine))
+    tab.locator("#opacity").fill("0")
+    assert pixel(tab, 10, 11) + pixel(tab, 10, 12) == pytest.approx([0] * 3 + [255] * 3, abs=1)
+
+
+def test_anatomy_that_cannot_be_matched_is_left_out_with_the_reason(fitted):
+    assert "it has 7 slices and the maps have 3" in fit_page(*fitted, anatomy=np.ones((8, 8, 7)))
+    far = np.eye(4) + np.eye(4, k=3) * 500
+    assert "does not overlap" in fit_page(*fitted, affine=np.eye(4), anatomy=np.ones((8, 8, 7)), anatomy_affine=far)
+
+
+def test_no_good_voxel_and_unknown_sigma(show, fitted):
+    maps, data = fitted
+    empty = np.zeros_like(data)
+    assert "No voxel" in show(fit_page(sp.fit(maps.scan, empty, noise=maps.noise), empty)).inner_text("h1")
+    unknown = replace(maps, noise=sp.noise.Complex(), sd={name: x * np.nan for name, x in maps.sd.items()})
+    tab = show(fit_page(unknown, data))
+    assert "no standard errors" in tab.inner_text("#methods")
+    assert "±" not in tab.inner_text("#readings")
+
+
+def test_markup_in_names_stays_text(show, fitted):
+    maps, data = fitted
+    summary = maps.summary() | {"notes": [HOSTILE], "data": {HOSTILE: HOSTILE}}
+    summary["motion"] = [{"translation_mm": [0, 1.5, 0], "rotation_deg": [0, 0, 0], "measured": True}]
+    tab = show(fit_page(maps, data, summary=summary, command=HOSTILE))
+    assert tab.inner_text("#command") == tab.inner_text(".note:visible") == HOSTILE
+    assert "0.00, 1.50, 0.00" in tab.inner_text("body")
+    assert not tab.locator("#planted").count()
+
+    values, labels = maps["T1rho"], np.indices(maps.status.shape)[2] + 1
+    regions = {"labels": labels, "names": {1: HOSTILE}, "concentrations": {1: 1.0, 2: 2.0, 3: 4.0}}
+    result = sp.compare({HOSTILE: values * 1.1, "_膝": values}, reference=values, name="T1rho", unit="ms", **regions)
+    tab = show(comparison_page(result))
+    assert tab.locator("figcaption").first.inner_text() == f"{HOSTILE} (ms)"
+    assert not tab.locator("#planted").count()
+    click(tab, 5, 6, (12, 10))
+    assert reading(tab) == pytest.approx(1.1 * values[5, 6, 1], rel=1e-3)
+
+
+def test_repeats_without_a_reference(show, fitted):
+    values = fitted[0]["T1rho"]
+    tab = show(comparison_page(sp.compare({"first": values, "second": values * 1.02})))
+    assert tab.locator("figcaption").all_inner_texts() == ["first", "second"]
+
+
+@pytest.mark.parametrize(("model", "view"), [("pyruvate", "kPL with kTRANS"), ("pyruvate-inputless", "kPL")])
+def test_metabolites(show, exact_fit, model, view):
+    truth = {"kPL": np.linspace(0.02, 0.08, 6).reshape(2, 3)}
+    truth |= {"kTRANS": np.array([[0.0001, 0.05, 0.05]] * 2)} if "kTRANS" in view else {}
+    maps, data = exact_fit(sp.Scan(model, flip=[15, 30], tr=2, count=10), truth, sp.noise.Gaussian(sigma=1))
+    tab = show(fit_page(maps, data))
+    assert tab.input_value("#view") == view
+    assert (pixel(tab, 1, 0) == [0, 0, 0]) == ("kTRANS" in view)
+    assert plotted(tab) == pytest.approx(data[named(tab)].ravel(), abs=0.01 * data.max())
+    assert tab.locator("#plot polyline").count() == 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("model", sp.MODELS)
+def test_every_model(show, model):
+    scan = sp.standard_scan(model, "constant" if sp.MODELS[model].channels else "log")
+    data = sp.simulate_phantom(scan).data[::2, ::2, :2]
+    maps = sp.fit(scan, data)
+    tab = show(fit_page(maps, data))
+    assert reading(tab) == pytest.approx(maps[maps.targets[0]][named(tab)], rel=1e-3)
+
+
+@pytest.mark.long
+def test_the_command_reports_on_scanner_data(show, data_dir, tmp_path):
+    assert not main(["fit", "t2", str(data_dir / "nist-phantom/t2-siemens"), "-o", str(tmp_path / "maps")])
+    tab = show((tmp_path / "maps/report.html").read_text(encoding="utf-8"))
+    assert len(plotted(tab)) == 32
+    assert "Navia" in tab.inner_text("#methods")
