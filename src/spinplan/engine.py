@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import field
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -15,10 +14,8 @@ R = TypeVar("R")
 
 Array = jax.Array
 
-
-def static(**options: Any) -> Any:
-    """A dataclass field that shapes the compiled code, so that a change of it compiles again."""
-    return field(metadata={"static": True}, **options)
+#: The metadata of a dataclass field that shapes the compiled code, so that a change of it compiles again.
+STATIC = {"static": True}
 
 
 def compiled(function: Callable[..., Any], *static_arguments: int) -> Callable[..., Any]:

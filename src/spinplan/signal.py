@@ -34,6 +34,7 @@ class Parameter:
         nuisance: It is estimated, but is not a target unless a call names it.
         shared: It is common to all voxels, so the first of two steps estimates it.
         anchor: A free input function can mimic it, so the first step holds it at its typical value.
+        initial: It is the level of this channel at the first frame. A fit frees it if that frame is above its default.
         channel: It exists only in scans that have this channel.
     """
 
@@ -46,6 +47,7 @@ class Parameter:
     nuisance: bool = False
     shared: bool = False
     anchor: bool = False
+    initial: str | None = None
     channel: str | None = None
 
     @property

@@ -33,7 +33,9 @@ class Fitting:
     sigma: options.Sigma = None
     snr: options.Snr = None
     noise_roi: Annotated[str | None, option("An image of voxels without signal, to take sigma from.")] = None
-    noise_from: Annotated[str | None, option("How to estimate sigma: residuals, background or mppca.")] = None
+    noise_from: Annotated[str | None, option("How to estimate sigma: residuals, background, mppca or neighbours.")] = (
+        None
+    )
     noise_map: Annotated[str | None, option("An image of each voxel's sigma. That of `recon` is found by itself.")] = (
         None
     )

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from spinplan.engine import in_parallel, on_accelerator, padded, resident
 from spinplan.fitting.equations import Equations
-from spinplan.fitting.kernel import Checks, Effort, Estimates, Method, fit_block
+from spinplan.fitting.kernel import STARTS, Checks, Effort, Estimates, Method, fit_block
 from spinplan.fitting.problem import Problem
 from spinplan.fitting.voxels import NOISE_MAP, Voxels
 from spinplan.noise import Complex
@@ -16,7 +16,9 @@ from spinplan.solvers.trust_region import Patience
 from spinplan.status import Status
 
 # Each pass gathers the voxels that the one before left unfinished, and gives them longer.
-_PASSES = (Effort(Patience(20, 0.03), 1), Effort(Patience(60, 0.05), 3), Effort(Patience(500, 0.0), 3))
+_PASSES = (Patience(20, 0.03), Patience(50, 0.05), Patience(250, 0.0))
+#: This many voxels get every start, to see whether the rest need them.
+_PROBED = 2048
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class Fitter:
 
     def __call__(self, voxels: Voxels, *, screen: bool = False) -> Estimates:
         """Fit every voxel. With `screen`, those that plainly hold nothing to fit get their status and no more."""
+        if not self.method.restarts or len(voxels) <= 3 * _PROBED:
+            return self._in_passes(voxels, screen, thorough=self.method.restarts)
+        probe = voxels.take(voxels.sample(16 * _PROBED, voxels.mask))
+        probe = probe.take(probe.sample(_PROBED, self._screened(probe, None) == Status.OK))
+        quick, thorough = (self._in_passes(probe, False, thorough) for thorough in (False, True))
+        moved = (abs(quick.values - thorough.values) > 0.1 * thorough.sd).any(axis=0) & (thorough.status == Status.OK)
+        return self._in_passes(voxels, screen, thorough=moved.sum() > 2e-3 * len(probe))
+
+    def _in_passes(self, voxels: Voxels, screen: bool, thorough: bool) -> Estimates:
         problem, count = self.problem, len(voxels)
         shared = resident((Equations.of(problem, self.folded), self.method, Checks.of(problem)))
         shape = _block_shape(problem.scan.channels * problem.scan.count)
@@ -51,7 +62,8 @@ class Fitter:
                     whole[..., which] = part[..., : len(block)]
 
         jobs: list[slice | np.ndarray] = [slice(first, first + size) for first in range(0, count, size)]
-        for effort in _PASSES:
+        for patience in _PASSES:
+            effort = Effort(patience, STARTS if thorough or patience is not _PASSES[0] else 1, bool(thorough))
             for _ in track(in_parallel(lambda job, effort=effort: run(job, effort), jobs), "Fitting", len(jobs)):  # type: ignore[misc]
                 pass
             left = np.flatnonzero(results.unfinished)

@@ -1,14 +1,14 @@
 """Starting values for any model: the nearest of a few signals that cover the bounds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.engine import Array, static
+from spinplan.engine import STATIC, Array
 from spinplan.errors import InputError
 from spinplan.fitting.problem import Problem
 from spinplan.search.spread import spread
@@ -16,108 +16,139 @@ from spinplan.simulation import predict
 from spinplan.solvers.cholesky import total
 
 _CANDIDATES = 2048
-#: The entries for one, two, and more parameters besides the amplitude.
-_ENTRIES = (16, 64, 256)
-#: A model that the usual number of entries covers worse than this, such as one that oscillates, gets the most.
-_COARSE = 0.2
+#: The entries on a page for one, two, and more parameters besides the amplitude.
+_ENTRIES = (16, 64, 128)
+#: A model that so many entries cover worse than this, such as one that oscillates, gets the most that fit in a key.
+_COARSE, _MOST = 0.2, 256
 
 
 class Match(NamedTuple):
-    """For each voxel: parameter values, the entry's group, and the distance from the data to the entry."""
+    """For each voxel: parameter values, the entry's group, and whether any entry was left to find."""
 
     values: list[Array]
     group: Array
-    distance: Array
+    found: Array
+
+
+class Page(NamedTuple):
+    """Unit signals (entries, samples), with their lengths, parameter values (parameters, entries) and groups.
+
+    Different groups may lie in different basins of the cost.
+    """
+
+    atoms: Any
+    lengths: Any
+    values: Any
+    groups: Any
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Dictionary:
-    """Unit signals (entries, samples), with their lengths and parameter values (parameters, entries).
+    """Two pages, stacked: one with the nuisance parameters at their typical values, and one across all bounds.
 
-    Entries in different groups may lie in different basins of the cost. Every signal within the bounds
-    is within `radius` of an entry of its own group, as a fraction of its length.
+    Attributes:
+        amplitude: Its place among the free parameters.
+        scalable: The model has an amplitude, so only a signal's shape has to match.
+        grouped: The cost may have several minima.
+        folded: The data is the size of a signal that changes sign. Each pattern of signs is then a group.
     """
 
-    amplitude: int | None = static()  # its place among the free parameters
-    scalable: bool = static()
-    grouped: bool = static()
-    folded: bool = static()
-    atoms: np.ndarray
-    lengths: np.ndarray
-    values: np.ndarray
-    groups: np.ndarray
-    radius: float
+    pages: Page
+    amplitude: int | None = field(metadata=STATIC)
+    scalable: bool = field(metadata=STATIC)
+    grouped: bool = field(metadata=STATIC)
+    folded: bool = field(metadata=STATIC)
 
-    def scores(self, data: Array) -> Array:
+    def page(self, index: Array | int) -> Page:
+        """One page."""
+        return Page(*(part[index] for part in self.pages))
+
+    def scores(self, page: Page, data: Array) -> Array:
         """A key (entries, voxels) that is largest for the entry nearest to real `data` (samples, voxels).
 
         The low bits of a float carry the entry and the sign, so that a plain maximum finds both. That is
         much faster than `argmax`.
         """
         data = data.astype(jnp.float32)
-        overlap = self.atoms @ data
-        lengths = self.lengths[:, None].astype(jnp.float32)
+        overlap = page.atoms @ data
+        lengths = page.lengths[:, None].astype(jnp.float32)
         nearness = abs(overlap) if self.scalable else 1 / abs(total(data**2) + lengths * (lengths - 2 * overlap))
-        entries = jnp.arange(len(self.atoms), dtype=jnp.int32)[:, None]
-        return nearness.view(jnp.int32) & ~511 | (overlap < 0).astype(jnp.int32) << 8 | entries
+        entries = jnp.arange(len(page.atoms), dtype=jnp.int32)[:, None]
+        return jnp.asarray(nearness.view(jnp.int32) & ~511 | (overlap < 0).astype(jnp.int32) << 8 | entries)
 
-    def best(self, scores: Array, energy: Array) -> Match:
-        """The entry with the largest score, with the amplitude in closed form. `energy` is the data's sum of squares."""
+    def best(self, page: Page, scores: Array) -> Match:
+        """The top entry, with the amplitude in closed form."""
         key = total(scores, jnp.maximum)
         entry, nearness = key & 255, (key | 511).view(jnp.float32).astype(float)
-        values = [row[entry] for row in self.values]
+        values = [row[entry] for row in page.values]
         if self.amplitude is not None:
-            values[self.amplitude] *= jnp.where(key & 256, -nearness, nearness) / self.lengths[entry]
-        distance = jnp.sqrt(jnp.maximum(energy - nearness**2, 0) if self.scalable else 1 / nearness)
-        return Match(values, self.groups[entry], jnp.where(key > 0, distance, jnp.inf))
+            values[self.amplitude] *= jnp.where(key & 256, -nearness, nearness) / page.lengths[entry]
+        return Match(values, page.groups[entry], key > 0)
 
 
 def build_dictionary(problem: Problem) -> Dictionary:
     """Choose entries from many candidates, each as far as possible from those before it."""
     model, free = problem.model, problem.free
-    shaping = [name for name in free if name != model.amplitude]
     # A measured input differs in every voxel, so no shared signal says anything about one.
-    count = 1 if problem.measures_input or not shaping else _CANDIDATES
-    values = {name: np.full(count, model.parameters[name].centre) for name in free}
-    if count > 1:
-        values |= candidates(problem, shaping, count)
-    signals = (predict(problem.scan, {**problem.known, **values}) / problem.sigma[:, None]).reshape(count, -1)
-    lengths = np.nan_to_num(np.sqrt(np.einsum("es,es->e", signals, signals)), posinf=0)
-    if not lengths.max() > 0:
-        raise InputError(
-            f"This scan gives no {model.name} signal within the bounds. Check its settings and their units."
-        )
-    kept = np.flatnonzero(lengths > 1e-4 * lengths.max())
-    atoms = signals[kept] / lengths[kept, None]
-
-    folded = problem.magnitude and bool((atoms < -1e-9).any())
-    if folded:  # each pattern of signs is its own basin
-        groups = np.unique((atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1]), return_inverse=True)[1]
-    else:
-        groups = (spread(count, len(shaping))[kept] > 0.5) @ 2 ** np.arange(len(shaping)) * (len(shaping) > 2)
-    atoms = abs(atoms) if folded else atoms
-    scalable = model.amplitude is not None
-    points = atoms if scalable else atoms * (lengths[kept] / lengths.max())[:, None]
-    chosen, radius = _cover(points, groups, 1 if count == 1 else _ENTRIES[min(len(shaping) + folded, 3) - 1])
-    if radius > _COARSE and count > 1:
-        chosen, radius = _cover(points, groups, _ENTRIES[-1])
+    shaping = [] if problem.measures_input else [name for name in free if name != model.amplitude]
+    main = [name for name in shaping if not model.parameters[name].nuisance] or shaping
+    sets = [_Candidates.of(problem, names) for names in ([main] if main == shaping else [main, shaping])]
+    folded = problem.magnitude and any(bool((found.atoms < -1e-9).any()) for found in sets)
+    size = _ENTRIES[min(len(shaping), 3) - 1] if shaping else 1
+    pages, radii = zip(*(found.page(problem, folded, size) for found in sets), strict=True)
+    if coarse := radii[0] > _COARSE:
+        pages = tuple(found.page(problem, folded, _MOST)[0] for found in sets)
+    wide = pages[-1]._replace(groups=pages[-1].groups + _CANDIDATES * (len(pages) - 1))
     return Dictionary(
-        free.index(model.amplitude) if model.amplitude in free else None,
-        scalable,
-        folded or len(shaping) > 2,
-        folded,
-        atoms[chosen].astype(np.float32),
-        lengths[kept[chosen]],
-        np.array([values[name][kept[chosen]] for name in free]),
-        groups[chosen].astype(np.int32),
-        radius,
+        Page(*map(np.stack, zip(pages[0], wide, strict=True))),
+        amplitude=free.index(model.amplitude) if model.amplitude in free else None,
+        scalable=model.amplitude is not None,
+        grouped=folded or len(shaping) > 1 or bool(coarse),
+        folded=folded,
     )
 
 
 def candidates(problem: Problem, names: Sequence[str], count: int) -> dict[str, np.ndarray]:
     """`count` sets of parameter values, spread across the bounds."""
     return {name: _scaled(problem, name, unit) for name, unit in zip(names, spread(count, len(names)).T, strict=True)}
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """Signals for many values of some parameters. `cells` numbers the halves of their ranges that each lies in."""
+
+    atoms: np.ndarray
+    lengths: np.ndarray
+    values: Mapping[str, np.ndarray]
+    cells: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, names: Sequence[str]) -> "_Candidates":
+        count = _CANDIDATES if names else 1
+        typical = {name: np.clip(problem.model.parameters[name].centre, *problem.limits(name)) for name in problem.free}
+        values = {name: np.full(count, value) for name, value in typical.items()} | candidates(problem, names, count)
+        signals = (predict(problem.scan, {**problem.known, **values}) / problem.sigma[:, None]).reshape(count, -1)
+        lengths = np.nan_to_num(np.sqrt(np.einsum("es,es->e", signals, signals)), posinf=0)
+        if not lengths.max() > 0:
+            raise InputError(f"This scan gives no {problem.model.name} signal. Check its settings and the bounds.")
+        kept = lengths > 1e-4 * lengths.max()
+        parts = 2 if len(names) > 1 else 4
+        cells = (spread(count, len(names)) * parts).astype(int) @ parts ** np.arange(len(names))
+        values = {name: column[kept] for name, column in values.items()}
+        return cls(signals[kept] / lengths[kept, None], lengths[kept], values, cells[kept] % _CANDIDATES)
+
+    def page(self, problem: Problem, folded: bool, size: int) -> tuple[Page, float]:
+        """A page of these candidates, and the largest distance from any of them to it, as a fraction."""
+        atoms, groups = self.atoms, self.cells
+        if folded:
+            patterns = (atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1])
+            atoms, groups = abs(atoms), np.unique(patterns, return_inverse=True)[1]
+        points = atoms if problem.model.amplitude else atoms * (self.lengths / self.lengths.max())[:, None]
+        chosen, radius = _cover(points, groups, size)
+        values = np.array([column[chosen] for column in self.values.values()])
+        page = Page(atoms[chosen].astype("float32"), self.lengths[chosen], values, groups[chosen].astype("int32"))
+        return page, radius
 
 
 def _scaled(problem: Problem, name: str, unit: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """The likelihood of a chunk of voxels, in the coordinates that the solver moves in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.engine import Array, static
+from spinplan.engine import STATIC, Array
 from spinplan.fitting.problem import Problem
 from spinplan.fitting.voxels import NOISE_MAP
 from spinplan.noise import Noise, in_phase, over_samples
@@ -31,11 +31,11 @@ class Chunk:
 class Equations:
     """A problem as compiled code sees it. A parameter that is bounded above zero moves as its logarithm."""
 
-    model: Model = static()
-    free: tuple[str, ...] = static()
-    logarithmic: tuple[bool, ...] = static()
-    noise: type[Noise] = static()
-    folded: bool = static()
+    model: Model = field(metadata=STATIC)
+    free: tuple[str, ...] = field(metadata=STATIC)
+    logarithmic: tuple[bool, ...] = field(metadata=STATIC)
+    noise: type[Noise] = field(metadata=STATIC)
+    folded: bool = field(metadata=STATIC)
     settings: Values
     known: Values
     lower: list[float]

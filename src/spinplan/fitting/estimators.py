@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from scipy.special import chdtri
+
 from spinplan.errors import choose
 from spinplan.fitting.batching import Fitter
 from spinplan.fitting.dictionary import build_dictionary
@@ -30,7 +32,7 @@ class Likelihood:
 
     def prepare(self, problem: Problem, seed: int) -> Fitter:
         dictionary = build_dictionary(problem)
-        return Fitter(problem, MaximumLikelihood(dictionary), dictionary.folded)
+        return Fitter(problem, MaximumLikelihood(dictionary, chdtri(max(problem.freedom, 1), 0.02)), dictionary.folded)
 
 
 NLS = Likelihood("nls")

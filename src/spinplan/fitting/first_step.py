@@ -75,13 +75,6 @@ class InputEstimate:
         return replace(problem, known=known, free=tuple(name for name in problem.free if name not in shared))
 
 
-def well_perfused(voxels: Voxels) -> np.ndarray:
-    """The indices of voxels whose first channel is at least a third as strong as the strongest few."""
-    chosen = voxels.sample(65_536, voxels.mask)
-    energy = np.nan_to_num(voxels.take(chosen).energy()[:, 0], posinf=0)
-    return chosen[energy >= np.quantile(energy, 0.99, method="lower") / 9]
-
-
 def estimate_inputs(problem: Problem, regions: Sequence[Region], parametric: bool = False) -> list[InputEstimate]:
     """Fit the regions together, each with its own input function and with one value of every shared parameter.
 

@@ -1,6 +1,6 @@
 """The compiled fit of a block of voxels: estimates, standard errors and status."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import chdtri, ndtri, stdtrit
 
-from spinplan.engine import Array, compiled, static
+from spinplan.engine import STATIC, Array, compiled
 from spinplan.fitting.equations import Chunk, Equations
 from spinplan.fitting.problem import Problem
 from spinplan.information import is_identified
@@ -23,11 +23,16 @@ from spinplan.status import Status
 DETECTED = 25.0
 
 
+#: The most starts that a voxel gets.
+STARTS = 6
+
+
 class Effort(NamedTuple):
-    """How long a pass works on each chunk, and from how many starts."""
+    """How long a pass works on each chunk, and from how many starts. If `thorough`, every voxel gets them all."""
 
     patience: Patience
     starts: int
+    thorough: bool
 
 
 class Method(Protocol):
@@ -35,6 +40,10 @@ class Method(Protocol):
 
     #: The status of a voxel that ends at the edge of the allowed range.
     edge: ClassVar[Status]
+
+    @property
+    def restarts(self) -> bool:
+        """Whether more starts can change the result."""
 
     def solve(self, equations: Equations, chunk: Chunk, effort: Effort) -> tuple[Solution, Array]:
         """The solution, and which voxels are at the edge."""
@@ -68,7 +77,7 @@ class Checks:
         per_misfit: Turns a larger sum into the voxel's own variance, widened for its few degrees of freedom.
     """
 
-    targets: tuple[bool, ...] = static()
+    targets: tuple[bool, ...] = field(metadata=STATIC)
     scales: np.ndarray
     most_misfit: float
     per_misfit: float

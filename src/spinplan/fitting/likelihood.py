@@ -1,64 +1,110 @@
 """Maximum likelihood, from dictionary starts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from spinplan.engine import Array
-from spinplan.fitting.dictionary import Dictionary
+from spinplan.fitting.dictionary import Dictionary, Match, Page
 from spinplan.fitting.equations import Chunk, Equations
-from spinplan.fitting.kernel import Effort
+from spinplan.fitting.kernel import STARTS, Effort
 from spinplan.noise import Gaussian, in_phase, over_samples
-from spinplan.solvers.trust_region import Solution, minimise, unstarted
+from spinplan.solvers.cholesky import Vector, solve, total
+from spinplan.solvers.trust_region import RIDGE, Solution, minimise, unstarted
 from spinplan.status import Status
+
+
+class _Attempts(NamedTuple):
+    best: Solution
+    tried: Array  # the group of each start so far, (STARTS, voxels)
+    poor: Array  # the first start ended badly
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class MaximumLikelihood:
-    """Descends from the nearest entry, and from the nearest of each other group that could hold a better minimum."""
+    """Descends from the nearest entry, and from other starts where that leaves a doubt.
+
+    A fit is poor if it ends at a bound or with a sum of squares above `poor_misfit`.
+    """
 
     dictionary: Dictionary
+    poor_misfit: float
     edge: ClassVar[Status] = Status.AT_BOUND
+
+    @property
+    def restarts(self) -> bool:
+        return self.dictionary.grouped
 
     def solve(self, equations: Equations, chunk: Chunk, effort: Effort) -> tuple[Solution, Array]:
         dictionary, data = self.dictionary, in_phase(chunk.data)
-        energy, scores = over_samples(data**2), dictionary.scores(data.reshape(-1, data.shape[-1]))
+        energy, data = over_samples(data**2), data.reshape(-1, data.shape[-1])
 
-        def descend(values: list[Array], wanted: Array) -> Solution:
+        def nearest(page: Page, tried: Sequence[Array] | Array) -> tuple[Vector, Match]:
+            seen = reduce(jnp.logical_or, [page.groups[:, None] == group for group in tried], jnp.array(False))
+            match = dictionary.best(page, jnp.where(seen, 0, dictionary.scores(page, data)))
             if dictionary.amplitude is not None:
-                values[dictionary.amplitude] /= chunk.scale[0, 0] * equations.sigma[0]  # a voxel's own noise level
-            start, bounds = equations.point(values), (equations.lower, equations.upper)
+                match.values[dictionary.amplitude] /= chunk.scale[0, 0] * equations.sigma[0]  # a voxel's own sigma
+            return equations.point(match.values), match
+
+        def descend(start: Vector, wanted: Array) -> Solution:
+            bounds = (equations.lower, equations.upper)
             return minimise(lambda point: equations.expand(point, chunk), start, *bounds, effort.patience, wanted)
 
-        def could_win(distance: Array, best: Solution) -> Array:
-            return distance - dictionary.radius * jnp.sqrt(energy) < jnp.sqrt(best.quadratic.misfit) + 1
-
-        def next_start(index: Array, state: tuple[Array, Solution]) -> tuple[Array, Solution]:
-            scores, best = state
-            match = dictionary.best(scores, energy)
-            found = descend(match.values, (index == 0) | could_win(match.distance, best))
-            wins = (index == 0) | (found.quadratic.cost < best.quadratic.cost)
-            converged = found.converged & (best.converged | (index == 0))
-            best = jax.tree.map(lambda new, old: jnp.where(wins, new, old), found, best)
-            if_last = effort.patience.stragglers == 0  # then only the winner has to have converged
-            best = best._replace(converged=jnp.where(if_last, best.converged, converged))
-            return jnp.where(dictionary.groups[:, None] == match.group, 0, scores), best
+        def attempt(index: Array, state: _Attempts) -> _Attempts:
+            first = index == 0
+            start, match = nearest(dictionary.page(index * 2 // STARTS), state.tried)
+            wanted, group = first | (effort.thorough | state.poor) & match.found, match.group
+            if dictionary.folded:
+                start, wanted, group = jax.lax.cond(
+                    (index == 1) | (index == STARTS - 1),
+                    lambda: (*_mirrored(equations, chunk, state.best), state.tried[index]),
+                    lambda: (start, wanted, group),
+                )
+            found = descend(start, wanted)
+            wins = first | (found.quadratic.cost < state.best.quadratic.cost)
+            best = jax.tree.map(lambda new, old: jnp.where(wins, new, old), found, state.best)
+            # Until the last pass, a start that is still moving might yet win.
+            settled = found.converged & (first | state.best.converged)
+            best = best._replace(converged=jnp.where(effort.patience.stragglers > 0, settled, best.converged))
+            poor = state.poor | first & ((found.quadratic.misfit > self.poor_misfit) | _at_edge(equations, found))
+            return _Attempts(best, state.tried.at[index].set(group), poor)
 
         if dictionary.grouped:
-            nothing = unstarted([energy] * len(equations.free))
-            scores, solution = jax.lax.fori_loop(0, effort.starts, next_start, (scores, nothing))
-            unrivalled = (effort.starts > 1) | ~could_win(dictionary.best(scores, energy).distance, solution)
-            solution = solution._replace(converged=solution.converged & unrivalled)
+            none = jnp.full((STARTS, len(energy)), -1, jnp.int32)
+            before = _Attempts(unstarted([energy] * len(equations.free)), none, energy < 0)
+            solution, _, poor = jax.lax.fori_loop(0, effort.starts, attempt, before)
+            doubtful = poor | (_mirrored(equations, chunk, solution)[1] if dictionary.folded else False)
+            solution = solution._replace(converged=solution.converged & ((effort.starts > 1) | ~doubtful))
         else:
-            solution = descend(dictionary.best(scores, energy).values, jnp.ones(energy.shape, bool))
+            solution = descend(nearest(dictionary.page(0), ())[0], jnp.ones(len(energy), bool))
 
-        point = list(solution.point)
-        if dictionary.amplitude is not None and (equations.noise is not Gaussian or equations.folded):
-            if not equations.logarithmic[dictionary.amplitude]:  # such data cannot tell the amplitude's sign
-                point[dictionary.amplitude] = abs(point[dictionary.amplitude])
-        edges = [(x <= low) | (x >= high) for x, low, high in zip(point, equations.lower, equations.upper, strict=True)]
-        return solution._replace(point=point), reduce(jnp.logical_or, edges)
+        point, amplitude = list(solution.point), dictionary.amplitude
+        signless = equations.noise is not Gaussian or equations.folded  # such data cannot tell the amplitude's sign
+        if amplitude is not None and signless and not equations.logarithmic[amplitude]:
+            point[amplitude] = abs(point[amplitude])
+        return solution._replace(point=point), _at_edge(equations, solution)
+
+
+def _at_edge(equations: Equations, solution: Solution) -> Array:
+    limits = zip(solution.point, equations.lower, equations.upper, strict=True)
+    return reduce(jnp.logical_or, [(x <= low) | (x >= high) for x, low, high in limits])
+
+
+def _mirrored(equations: Equations, chunk: Chunk, solution: Solution) -> tuple[Vector, Array]:
+    """A start with the opposite sign for the one sample of magnitude data where that costs least, and whether it may win.
+
+    To first order, the change of sign adds 4 y (y (1 − leverage) − residual) to the sum of squares.
+    """
+    signal, columns = equations.linearise(solution.point, chunk)
+    data, pulls = chunk.data[0], solve(solution.quadratic.matrix, columns, RIDGE)
+    leverage = sum(pull * column for pull, column in zip(pulls, columns, strict=True))
+    added = 4 * data * (signal - data * leverage)
+    least = total(added.reshape(-1, added.shape[-1]), jnp.minimum)
+    steps = [over_samples(jnp.where(added <= least + 1e-9 * abs(least), -2 * data * pull, 0)) for pull in pulls]
+    moved = zip(solution.point, steps, equations.lower, equations.upper, strict=True)
+    return [jnp.clip(x + step, low, high) for x, step, low, high in moved], least < 2

@@ -33,6 +33,7 @@ class Perceptron:
     inputs: np.ndarray
     outputs: np.ndarray
     edge: ClassVar[Status] = Status.OUTSIDE_TRAINING
+    restarts: ClassVar[bool] = False
 
     def solve(self, equations: Equations, chunk: Chunk, effort: Effort) -> tuple[Solution, Array]:
         features, size = _features(chunk.data / chunk.scale, equations.model.amplitude in equations.free)

@@ -4,14 +4,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from spinplan.errors import InputError, choose
-from spinplan.fitting.noise_level import Kind, Survey, estimate_sigma, is_signed, phase_is_consistent
+from spinplan.fitting.noise_level import estimate_sigma, scatter
 from spinplan.fitting.problem import Problem
+from spinplan.fitting.survey import Kind, Survey
 from spinplan.fitting.voxels import NOISE_MAP
 from spinplan.imaging.background import region_sigma
 from spinplan.noise import NOISES, Complex, Gaussian, Level, Noise, Rician
 from spinplan.simulation import reference_amplitude
+
+_MAGNITUDES = Kind(Rician, True)
 
 
 class NoiseChoice(NamedTuple):
@@ -27,59 +31,82 @@ def choose_noise(
     survey: Survey, given: Level | str | None, region: np.ndarray | None, source: str | None
 ) -> NoiseChoice:
     """Settle the noise. `region` marks voxels without signal, and `source` names another way to find sigma."""
-    given = choose(NOISES, given, "noise model")() if isinstance(given, str) else given
-    channels, notes = survey.problem.scan.channels, []
-    stated = given.sigmas(channels) if given and given.sigma is not None else None
-    mapped = survey.voxels.maps.get(NOISE_MAP)
-    if sum(way is not None for way in (stated, given and given.snr, mapped, region, source)) > 1:
+    given = choose(NOISES, given, "noise model")() if isinstance(given, str) else given or Level()
+    channels, mapped, notes = survey.problem.scan.channels, survey.voxels.maps.get(NOISE_MAP), []
+    if sum(way is not None for way in (given.sigma, given.snr, mapped, region, source)) > 1:
         raise InputError("Give only one of --sigma, --snr, --noise-map, --noise-roi and --noise-from.")
+    sigma = None if given.sigma is None else given.sigmas(channels)
     if mapped is not None:
         if np.isnan(mapped).all():
             raise InputError("The noise map has no positive value.")
-        stated = np.full(channels, np.nanmedian(mapped), float)
+        sigma = np.full(channels, np.nanmedian(mapped[:: len(mapped) // 65_536 + 1]), float)
 
-    kind, magnitude = _kind(survey, type(given) if isinstance(given, Noise) else None)
-    if kind is Complex and len(survey.tissue) and not phase_is_consistent(survey, stated):
-        kind, magnitude = Rician, True
+    kind = _kind(survey, type(given) if isinstance(given, Noise) else None)
+    if kind.noise is Complex and len(survey.tissue) and not _phase_is_consistent(survey, sigma):
+        kind = _MAGNITUDES
         notes.append("The phase is not consistent across measurements, so the magnitudes were fitted.")
 
-    sigma: np.ndarray | None
-    if stated is not None:
-        sigma, source = stated, "given" if mapped is None else "map"
+    if sigma is not None:
+        source = "given" if mapped is None else "map"
     elif region is not None:
         quiet = survey.voxels.take(region).usable()
         if not len(quiet):
             raise InputError("The noise region holds only zeros: the scanner has masked it. Leave out --noise-roi.")
-        sigma, source = region_sigma(quiet.data, Kind(kind, magnitude).draws), "region"
+        sigma, source = region_sigma(quiet.data, kind.draws), "region"
     elif not len(survey.tissue):
-        sigma, source = None, "unknown"
-    elif given and given.snr is not None:
-        values = {**survey.problem.known, **survey.fit(Kind(kind, magnitude), survey.negligible).values}
+        source = "unknown"
+    elif given.snr is not None:
+        values = {**survey.problem.known, **survey.fit(kind, survey.negligible).trusted().values}
         sigma, source = given.sigmas(channels, reference_amplitude(survey.problem.model, values)), "snr"
     else:
-        sigma, source = estimate_sigma(survey, Kind(kind, magnitude), source)
+        sigma, source = estimate_sigma(survey, kind, source)
     if sigma is None:
-        notes.append(
-            "The data cannot show its noise level, so there are no standard errors. Give --sigma or --noise-roi."
-        )
-    problem = replace(
-        survey.problem,
-        noise=kind,
-        magnitude=magnitude,
-        sigma=survey.negligible if sigma is None else np.maximum(sigma, survey.negligible / 10),
-    )
-    return NoiseChoice(problem, kind(sigma=None if sigma is None else problem.sigma.tolist()), source, notes)
+        notes.append("The data cannot show its noise level, so there are no standard errors. Give --sigma.")
+    used = survey.negligible if sigma is None else np.maximum(sigma, survey.negligible / 10)
+    problem = replace(survey.problem, noise=kind.noise, magnitude=kind.magnitude, sigma=used)
+    return NoiseChoice(problem, kind.noise(sigma=None if sigma is None else used.tolist()), source, notes)
 
 
-def _kind(survey: Survey, given: type[Noise] | None) -> tuple[type[Noise], bool]:
-    """The noise model, and whether it sees magnitudes."""
+def _kind(survey: Survey, given: type[Noise] | None) -> Kind:
     if np.iscomplexobj(survey.voxels.data):
-        return given or Complex, given not in (None, Complex)
+        return Kind(given or Complex, given not in (None, Complex))
     if given is Complex:
         raise InputError("The data is real, so its noise cannot be complex. Use rician for magnitudes, or gaussian.")
     if given is Gaussian:
-        return Gaussian, not (survey.everywhere.data < -0.02 * survey.level).any()
-    signed = is_signed(survey)
+        return Kind(Gaussian, not (survey.everywhere.data < -0.02 * survey.level).any())
+    signed = _is_signed(survey)
     if signed and given:
         raise InputError("The data is signed, so its noise cannot be Rician. Use gaussian, or leave out --noise.")
-    return (Gaussian, False) if signed else (Rician, True)
+    return Kind(Gaussian, False) if signed else _MAGNITUDES
+
+
+def _is_signed(survey: Survey) -> bool:
+    """Whether real data has a sign, and is not magnitudes with a few values that resampling made negative."""
+    data = survey.everywhere.data
+    negative = data[data < 0]
+    if (negative < -0.1 * survey.level).sum() > 1e-3 * data.size or len(negative) > max(0.05 * data.size, 5):
+        return True
+    if (survey.tissue.data < 0).sum() < 5 or survey.problem.freedom < 1:
+        return False
+    # Signed noise pushes a predictable number of the weakest samples below zero.
+    pilot = survey.fit(Kind(Gaussian, False), survey.negligible)
+    sigma = scatter(survey, pilot, Gaussian, survey.negligible)[:, None, None]
+    return bool(0.5 < (pilot.data < 0).sum() / max(ndtr(-pilot.signal / sigma).sum(), 1) < 2)
+
+
+def _phase_is_consistent(survey: Survey, sigma: np.ndarray | None) -> bool:
+    """Whether one phase for each voxel and channel costs the fit no more than noise would, beyond its magnitudes'."""
+    problem = survey.problem
+    unit = survey.negligible if sigma is None else sigma * (survey.negligible[0] / sigma[0])
+    whole = survey.fit(Kind(Complex, False), unit)
+    extra = Complex.scatter(whole.signal, whole.data)[0]
+    if problem.freedom > 0:
+        sizes = survey.fit(Kind(Gaussian, True), unit)
+        extra, sigma = extra - (sizes.data[0] - sizes.signal) ** 2, scatter(survey, sizes, Gaussian, unit)
+    elif sigma is None:
+        sigma = estimate_sigma(survey, _MAGNITUDES)[0]
+    variance = (0.03 * survey.level if sigma is None else sigma[:, None]) ** 2
+    ratios = (extra.sum(axis=1) / variance)[int(problem.measures_input) :].mean(axis=0) / max(problem.scan.count - 1, 1)
+    # Magnitudes near the noise floor scatter less than sigma does, hence the margin. The cap tames stray voxels.
+    allowed = 1.8 + 10 / np.sqrt(max(problem.freedom, 1) * len(ratios))
+    return bool(np.minimum(ratios, 50).mean() < allowed)

@@ -1,7 +1,7 @@
 """What a fit is asked to do, apart from the data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,11 @@ class Problem:
     def freedom(self) -> int:
         """The number of fitted samples in a voxel, less the number of unknowns."""
         return (self.scan.channels - self.measures_input) * self.scan.count - len(self.free)
+
+    def freeing(self, names: Sequence[str]) -> "Problem":
+        """This problem with some known parameters estimated."""
+        free = tuple(name for name in self.model.parameters if name in (*self.free, *names))
+        return replace(self, free=free, known={name: value for name, value in self.known.items() if name not in names})
 
     def limits(self, name: str) -> tuple[float, float]:
         """The bounds of a parameter in this fit."""

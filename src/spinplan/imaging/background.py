@@ -26,3 +26,20 @@ def background_sigma(data: np.ndarray, draws: int) -> np.ndarray | None:
     steady = np.abs(level - 1).max() < 0.25 + 5 / np.sqrt(quiet.sum())
     spread = power[quiet].var(axis=2, ddof=1).mean(axis=0) / (2 * draws * variance**2) if data.shape[2] > 1 else 0
     return np.sqrt(variance) if steady and np.all((spread > 0.6) & (spread < 1.8)) else None
+
+
+def neighbour_sigma(images: np.ndarray) -> float | None:
+    """Sigma from the finest grain of the bright voxels in images (x, y, ..., measurements); None unless they are smooth.
+
+    Fine anatomy counts as noise here, so this errs on the high side.
+    """
+    if images.ndim < 3 or min(images.shape[:2]) < 16:
+        return None
+    planes = np.abs(images[: len(images) // 2 * 2, : images.shape[1] // 2 * 2]).astype(np.float32)
+    a, b, c, d = (planes[i::2, j::2] for i in (0, 1) for j in (0, 1))
+    dimmest = np.nan_to_num(np.minimum(np.minimum(a, b), np.minimum(c, d))).max(axis=-1)
+    bright = dimmest > 0.15 * np.quantile(dimmest, 0.99)
+    if bright.sum() < _FEWEST_SAMPLES / 4:
+        return None
+    grain = np.nanmedian(np.abs(a - b - c + d)[bright], axis=0) / (2 * 0.6745)
+    return float(grain.min()) if 0 < grain.min() < np.nanstd(a[bright], axis=0)[grain.argmin()] / 2 else None

@@ -14,7 +14,7 @@ TissueT1 = Annotated[Array, Parameter("ms", bounds=(5, 10_000), typical=(600, 18
 def t1_ir(
     S0: Amplitude,
     T1: TissueT1,
-    efficiency: Annotated[Array, Parameter("", bounds=(0, 2), typical=0.95, nuisance=True)],
+    efficiency: Annotated[Array, Parameter("", bounds=(0.45, 1.5), typical=0.95, nuisance=True)],
     ti: Annotated[Array, Setting("ms", limits=(25, 5000), step=25, header="InversionTime", plausible=(20, 1e5))],
     tr: Annotated[Array, Setting("ms", default=math.inf, header="RepetitionTime", plausible=(50, math.inf))],
 ) -> Array:

@@ -1,6 +1,6 @@
 """Designs in which every value of the schedule is its own variable, within limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 
@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.engine import Array, compiled, in_batches, resident, static
+from spinplan.engine import STATIC, Array, compiled, in_batches, resident
 from spinplan.errors import InputError
 from spinplan.planning.brief import Brief
 from spinplan.planning.objective import Objective
@@ -27,9 +27,9 @@ _SEARCH_POINTS = 64
 class _Layout:
     """How a point of the unit cube becomes settings."""
 
-    model: Model = static()
-    shapes: tuple[tuple[str, tuple[int, ...]], ...] = static()
-    count: int = static()
+    model: Model = field(metadata=STATIC)
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata=STATIC)
+    count: int = field(metadata=STATIC)
     low: np.ndarray
     span: np.ndarray
     fixed: Values

@@ -1,12 +1,12 @@
 """A criterion over a prior, as compiled code sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.engine import Array, compiled, static
+from spinplan.engine import STATIC, Array, compiled
 from spinplan.information import covariance, is_identified, sensitivities
 from spinplan.noise import Noise
 from spinplan.planning.assumptions import Assumptions
@@ -20,9 +20,9 @@ from spinplan.simulation import input_curve
 class Tissue:
     """Points of a prior, with the unknowns and the noise that decide what a scan tells about them."""
 
-    model: Model = static()
-    free: tuple[str, ...] = static()
-    noise: type[Noise] = static()
+    model: Model = field(metadata=STATIC)
+    free: tuple[str, ...] = field(metadata=STATIC)
+    noise: type[Noise] = field(metadata=STATIC)
     values: Values
     sigma: np.ndarray
 
@@ -48,8 +48,8 @@ class Tissue:
 class Objective:
     """The mean or the worst of a criterion over the points of a prior."""
 
-    criterion: Criterion = static()
-    worst: bool = static()
+    criterion: Criterion = field(metadata=STATIC)
+    worst: bool = field(metadata=STATIC)
     tissue: Tissue
     shares: np.ndarray
     weights: np.ndarray

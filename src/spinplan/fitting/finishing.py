@@ -1,0 +1,73 @@
+"""From the solver's estimates to what a user reads: whole error bars, model-free maps and a check of the misfit."""
+
+import numpy as np
+
+from spinplan.engine import in_parallel
+from spinplan.fitting.batching import Fitter
+from spinplan.fitting.first_step import InputEstimate
+from spinplan.fitting.kernel import Estimates
+from spinplan.fitting.propagation import inherited_variance
+from spinplan.fitting.survey import Pilot
+from spinplan.fitting.voxels import Voxels
+from spinplan.noise import Complex, in_phase
+from spinplan.signal import INPUT
+from spinplan.status import Status
+
+_BLOCK = 8192
+Flat = dict[str, np.ndarray]
+
+
+def finished(fitter: Fitter, voxels: Voxels, estimates: Estimates, found: InputEstimate | None) -> tuple[Flat, Flat]:
+    """Flat maps and their whole standard errors, with NaN in every voxel that failed."""
+    problem, failed = fitter.problem, estimates.status != Status.OK
+    values, sd = (dict(zip(problem.free, rows, strict=True)) for rows in (estimates.values, estimates.sd))
+    roots = {name: root for name, root in found.roots.items() if name in problem.known} if found else {}
+    if problem.measures_input:
+        roots = {INPUT: problem.sigma[0] * np.eye(problem.scan.count)}
+    for name in problem.model.statistics:
+        values[name], sd[name] = np.empty((2, len(voxels)), np.float32)
+
+    def finish(which: np.ndarray) -> None:
+        block = voxels.take(which).seen_by(problem.noise)
+        if roots:
+            inherited = inherited_variance(fitter, block, estimates.values[:, which], roots)
+            estimates.sd[:, which] = np.sqrt(estimates.sd[:, which].astype(float) ** 2 + inherited)
+        real = np.moveaxis(in_phase(block.parts()), -1, 0) if problem.noise is Complex else block.data
+        for name, statistic in problem.model.statistics.items():
+            values[name][which], sd[name][which] = statistic(real, problem.sigma)
+
+    if roots or problem.model.statistics:
+        good = np.flatnonzero(~failed)
+        list(in_parallel(finish, [good[first : first + _BLOCK] for first in range(0, len(good), _BLOCK)]))
+    if failed.any():
+        blank = np.where(failed, np.float32(np.nan), np.float32(0))
+        for flat in (*values.values(), *sd.values()):
+            flat += blank
+    return values, sd
+
+
+def misfit(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> tuple[np.ndarray | None, list[str]]:
+    """The mean residual of each sample in good voxels, as a fraction of their RMS signal; and a note if one stands out."""
+    problem, chosen = fitter.problem, voxels.sample(2048, estimates.status == Status.OK)
+    if not len(chosen):
+        return None, ["No voxel gave an estimate. The status map says why."]
+    pilot, sigma = (
+        Pilot.of(fitter, voxels.take(chosen), Estimates(*(part[..., chosen] for part in estimates))),
+        problem.sigma[:, None, None],
+    )
+    residuals = problem.noise.compare(pilot.signal / sigma, pilot.data / sigma).residual * sigma
+    size = np.sqrt(np.mean(pilot.signal**2))
+    mean = residuals.mean(axis=-1) / size
+    beyond_chance = abs(mean) - 4 * residuals.std(axis=-1) / size / np.sqrt(len(chosen))
+    channel, index = np.unravel_index(beyond_chance.argmax(), mean.shape)
+    notes = []
+    if beyond_chance.max() > 0.02:
+        where = f"{problem.model.channels[channel]} frame" if problem.model.channels else "measurement"
+        side = "above" if mean[channel, index] > 0 else "below"
+        notes.append(
+            f"Misfit: {where} {index + 1} lies {abs(mean[channel, index]):.0%} of the signal {side} the fitted curves "
+            "on average, so the model does not fully describe the data."
+            + " A faulty measurement, such as a first echo, can be left out with --exclude."
+            * (len(mean) == 1)
+        )
+    return mean.reshape(problem.scan.shape), notes
