@@ -72,6 +72,13 @@ def test_spin_lock_layouts_are_found_and_not_taken_for_t2(dataset):
     assert found(dataset, "t2") == {"sub-02_MESE": 4}
 
 
+def test_one_file_may_hold_the_whole_series(dataset, batch):
+    times = [0, 0.01, 0.04, 0.08]
+    dataset.image("sub-01_TSL", [1000, 778.80, 367.88, 135.34], shape=(6, 5, 3, 4), noise=1, SpinLockTime=times)
+    assert batch("t1rho").status == 0
+    assert dataset.median("sub-01_T1rho") == approx(0.04, rel=0.01)
+
+
 def test_each_echo_of_a_flip_experiment_is_a_series(dataset):
     for echo in (1, 2):
         dataset.flips(f"sub-01_echo-{echo}")

@@ -68,6 +68,8 @@ class Workers:
                     # A scheduler serves its health over HTTP even with no dashboard, by default on a fixed port.
                     scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                     memory_limit=None,
+                    # Ctrl-C reaches the workers too. The command ends them, so they need not print tracebacks.
+                    preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
                     local_directory=scratch,
                     silence_logs=logging.CRITICAL,
                 )
