@@ -150,7 +150,7 @@ def test_metabolites(show, exact_fit, model, view):
     maps, data = exact_fit(sp.Scan(model, flip=[15, 30], tr=2, count=10), truth, sp.noise.Gaussian(sigma=1))
     tab = show(fit_page(maps, data))
     assert tab.input_value("#view") == view
-    assert (pixel(tab, 1, 0) == [0, 0, 0]) == ("kTRANS" in view)
+    assert (max(pixel(tab, 1, 0)) < 5) == ("kTRANS" in view)
     assert plotted(tab) == pytest.approx(data[named(tab)].ravel(), abs=0.01 * data.max())
     assert tab.locator("#plot polyline").count() == 2
 

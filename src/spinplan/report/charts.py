@@ -92,12 +92,6 @@ def colour(index: int) -> str:
 
 def error_lines(axes: Axes, curves: Mapping[str, Curve], scale: float = 100, marker: str = "") -> dict[str, Any]:
     """Draw errors, the first in bold. Gives the lines by their labels for a legend."""
-    lines = {}
-    for index, (label, (x, y)) in enumerate(curves.items()):
-        finite = np.isfinite(y)
-        (line,) = axes.plot(x, np.where(finite, scale * y, np.nan), color=colour(index), marker=marker, markersize=4)
-        line.set(linewidth=1.4 if index else 2.4, zorder=2 if index else 3)
-        lines[label if finite.any() else f"{label} (not identifiable)"] = line
     shown = scale * np.concatenate([y[np.isfinite(y) & (y > 0)] for _, y in curves.values()])
     if shown.size and shown.max() > 12 * shown.min():
         axes.set(yscale="log", ylim=(0.8 * shown.min(), min(1.2 * shown.max(), 100 * shown.min())))
@@ -106,6 +100,13 @@ def error_lines(axes: Axes, curves: Mapping[str, Curve], scale: float = 100, mar
     else:
         axes.set_ylim(0, 1.08 * shown.max() if shown.size else 1)
     axes.grid(axis="y", color="#e5e7eb", linewidth=0.6)
+    lines = {}
+    for index, (label, (x, y)) in enumerate(curves.items()):
+        y = np.where(np.isfinite(y), scale * y, np.nan)
+        (line,) = axes.plot(x, y, color=colour(index), marker=marker, markersize=4)
+        line.set(linewidth=1.4 if index else 2.4, zorder=2 if index else 3)
+        remark = " (not identifiable)" if np.isnan(y).all() else " (off scale)"
+        lines[label if (y <= axes.get_ylim()[1]).any() else label + remark] = line
     return lines
 
 
