@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spinplan.engine import in_parallel
 from spinplan.errors import InputError
 from spinplan.planning.box import Box
 from spinplan.planning.brief import Brief
@@ -137,7 +136,8 @@ def _smooth(box: Box) -> tuple[np.ndarray, tuple[int, int]]:
     }
     points = [box.point({**first, **brief.start})]
     points += list(rng.random(((brief.starts or (2 if brief.smoothing else 12)) - 1, len(points[0]))))
-    found = list(track(in_parallel(box.descend, points), "Designing", len(points)))
+    # One at a time: a batched Cholesky waits on XLA's thread pool from inside it, so two at once can deadlock.
+    found = [box.descend(point) for point in track(points, "Designing", len(points))]
     best, lowest = min(found, key=lambda result: result[1])
     return best, (sum(value <= lowest + 2e-3 for _, value in found), len(points))
 
