@@ -40,4 +40,6 @@ def test_three_echoes_from_a_pilot_fit_are_scored_beside_spaced_ones(name, data_
     # No order is asked of them: real echo trains are not mono-exponential, which no bound foresees.
     for error in errors.values():
         assert 0 < error["mnae"] < 0.15
-        assert error["count"] > 0.99 * tissue.sum()
+        assert error["count"] + error["failed"] == tissue.sum()
+    # A spaced subset may lose the short times, whose later echoes hold only noise. The design knows of them.
+    assert next(iter(errors.values()))["failed"] < 0.01 * tissue.sum()

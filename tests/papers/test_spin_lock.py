@@ -3,7 +3,7 @@ import pytest
 
 import spinplan as sp
 from spinplan.papers import PAPERS
-from spinplan.papers.spin_lock.experiment import BOUNDS, LOW_SNR, PUBLISHED, error_of, noise_at
+from spinplan.papers.spin_lock.experiment import BOUNDS, HIGH_SNR, LOW_SNR, PUBLISHED, error_of, noise_at, scan_at
 from spinplan.papers.spin_lock.schedules import COUNTS, design_beside_paper
 
 pytestmark = pytest.mark.long
@@ -30,14 +30,14 @@ def test_network_is_at_most_three_tenths_of_a_point_above_table1(paper):
     assert max(points_above(paper, "ann")) <= 0.3
 
 
-def test_table1_has_published_values_for_the_low_snr_alone():
+def test_table1_at_the_high_snr_has_no_published_values_and_meets_the_bound():
     low, high = (sheet.rows for sheet in findings("table1").sheets.values())
     assert len(low) == len(high) == 32
     assert (low[0]["published_mnae_nls"], high[0]["published_mnae_nls"]) == (0.086, None)
-    # Least squares is nearly efficient, so its error falls about as the SNR rises.
-    assert [a["mnae_nls"] / b["mnae_nls"] for a, b in zip(low, high, strict=True)] == pytest.approx(
-        [125 / 30] * 32, rel=0.02
-    )
+    # At a high SNR least squares reaches the bound, and a normal error has a mean size of √(2/π) deviations.
+    for row in high:
+        bound = sp.evaluate(scan_at(row["tsl"]), noise=noise_at(HIGH_SNR)).relative_sd["T1rho"]
+        assert row["mnae_nls"] == pytest.approx(bound * np.sqrt(2 / np.pi), rel=0.01)
 
 
 @pytest.mark.parametrize("count", COUNTS)

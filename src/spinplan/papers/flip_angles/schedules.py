@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 import spinplan as sp
-from spinplan.models.hyperpolarized import bolus
 from spinplan.papers.charts import Chart, Curve, Plot
 from spinplan.papers.flip_angles.experiment import FISHER, TIME_AXIS, TIMES, TR, all_scans, own_plan, paper_scans
 from spinplan.papers.study import Findings, Sheet, column
+from spinplan.signal import INPUT
 
 
 def schedules() -> Findings:
@@ -30,11 +30,8 @@ def schedules() -> Findings:
     }
     sheet = Sheet(f"The bound on kPL for each schedule ({FISHER} is the authors')", rows, columns)
 
-    tissue, constant = plan.assumptions.typical, scans["constant"]
-    form = {name: tissue[name] for name in constant.model.input_parameters}
-    inflow = Curve(
-        "input", TIMES + TR, np.asarray(bolus(**form, flip=constant.arrays["flip"], tr=constant.arrays["tr"]))
-    )
+    constant = scans["constant"]
+    inflow = Curve("input", TIMES + TR, constant.model.with_input(plan.assumptions.typical, constant.arrays)[INPUT])
     optimised = [*_angles(scans[FISHER], ", the authors'"), *_angles(plan.scan, ", spinplan's", "dashed")]
     rivals = [_flip_plot(name, _angles(scan)) for name, scan in paper_scans().items() if name != FISHER]
     charts = {

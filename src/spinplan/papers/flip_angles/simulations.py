@@ -14,7 +14,7 @@ from spinplan.planning.assumptions import Assumptions, assume
 from spinplan.planning.evaluation import confidence_interval, make_trials
 from spinplan.progress import track
 
-TRIALS, SWEEP_TRIALS = 2000, 1000
+TRIALS, SWEEP_TRIALS = 1500, 1000
 VARIANCES = np.geomspace(1e3, 1e6, 5)
 #: The ends of each sweep of Figure 9. The paper's text gives none for B1.
 SWEEPS = {
@@ -171,7 +171,7 @@ def _ellipse(points: np.ndarray) -> np.ndarray:
 
 
 def _rms(errors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(errors**2, axis=-1))  # type: ignore[no-any-return]
+    return np.sqrt(np.mean(errors**2, axis=-1))
 
 
 def _labelled(parameter: str) -> str:

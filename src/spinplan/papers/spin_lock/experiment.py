@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import spinplan as sp
-from spinplan.display import percent, schedule
+from spinplan.display import schedule
 from spinplan.papers.study import Column, Row, column, published
 from spinplan.planning.evaluation import Error
 
@@ -22,6 +22,10 @@ LOW_SNR, HIGH_SNR = 30, 125
 TRIALS = 262_144
 #: A design searches and scores itself with the first few seeds, so none has seen this noise.
 FRESH_SEED = 100_000
+NETWORK_BIAS = (
+    f"As in the paper, each network is trained at SNR {LOW_SNR}. It is biased on cleaner data, so at SNR {HIGH_SNR} "
+    "it errs more than least squares."
+)
 SCHEDULE_COLUMNS = {"schedule": column("schedule", str), "times (ms)": column("tsl", schedule)}
 
 
@@ -79,7 +83,9 @@ def score_columns(*scores: str) -> dict[str, Column]:
             ours, theirs = row[key], row[f"published_{key}"]
             if key.startswith("r2"):
                 return f"{ours:.4f} ({theirs:.3f})"
-            return percent(ours) if theirs is None else f"{ours:.2%} ({theirs:.1%})"
+            if theirs is None:
+                return "–" if ours is None else f"{ours:.2%}"
+            return f"{ours:.2%} ({theirs:.1%})"
 
         return cell
 

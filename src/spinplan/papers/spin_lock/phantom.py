@@ -13,6 +13,7 @@ from spinplan.papers.spin_lock.experiment import (
     BOUNDS,
     ESTIMATORS,
     HIGH_SNR,
+    NETWORK_BIAS,
     PRIOR,
     PUBLISHED,
     SCHEDULE_COLUMNS,
@@ -34,7 +35,7 @@ _SCORES = ("mnae", "nrmse", "cv", "r2")
 
 
 def phantom() -> Findings:
-    """Two sessions of 16 times. Each schedule takes its images from them, and is scored against the fit of all 16."""
+    """Two scans of 16 times. Each schedule takes its images from them, and is scored against the fit of all 16."""
     papers = PUBLISHED["table2"]
     sheet = Sheet(
         "Table 2 on simulated tubes; in brackets, the published values from real ones",
@@ -46,11 +47,11 @@ def phantom() -> Findings:
         "and their only flaw is noise, so the published values are for orientation, not for agreement."
     )
     charts = {"figure4_simulated": _regression(), "figure5_simulated": _pictures()}
-    return Findings({"table2_simulated": sheet}, charts, [remark])
+    return Findings({"table2_simulated": sheet}, charts, [remark, NETWORK_BIAS])
 
 
 @cache
-def _sessions() -> list[SimulatedPhantom]:
+def _repeats() -> list[SimulatedPhantom]:
     scan = scan_at(_ALL)
     assumptions = sp.evaluate(scan, prior=PRIOR, noise=noise_at(HIGH_SNR)).assumptions
     return [sp.simulate_phantom(scan, "tubes", assumptions=assumptions, seed=seed) for seed in (1, 2)]
@@ -58,32 +59,32 @@ def _sessions() -> list[SimulatedPhantom]:
 
 @cache
 def _compared(times: Times, estimator: str) -> sp.Comparison:
-    """The maps of both sessions. The first is scored against the least-squares fit of all its images."""
-    indices, tubes = subset_of(scan_at(_ALL), {"tsl": times}), _sessions()[0].phantom
+    """The maps of both scans. The first is scored against the least-squares fit of all its images."""
+    indices, tubes = subset_of(scan_at(_ALL), {"tsl": times}), _repeats()[0].phantom
     noise = sp.noise.Complex(sigma=noise_at(HIGH_SNR).sigmas(1, 1.0)[0])
     maps = {
         name: sp.fit(
             scan_at(times),
-            session.data[..., indices],
+            repeat.data[..., indices],
             noise=noise,
             mask=tubes.labels > 0,
             bounds=BOUNDS,
             estimator=fitter(times, estimator),
         )["T1rho"]
-        for name, session in zip(("first", "second"), _sessions(), strict=True)
+        for name, repeat in zip(("first", "second"), _repeats(), strict=True)
     }
     reference = None if times == _ALL else _compared(_ALL, "nls").maps["first"]
     return sp.compare(maps, reference=reference, labels=tubes.labels, concentrations=tubes.concentrations, unit="ms")
 
 
 def _scores(paper: Row) -> Row:
-    figures = {}
+    figures: dict[str, float | None] = {}
     for name in ESTIMATORS:
         compared = _compared(tuple(paper["tsl"]), name)
         assert compared.repeatability is not None
         error = compared.error.get("first")
-        scores = error and error.mnae, error and error.nrmse, compared.repeatability.voxelwise
-        values = (*scores, compared.regression["first"].r2)
+        scores = (None, None) if error is None else (error.mnae, error.nrmse)
+        values = (*scores, compared.repeatability.voxelwise, compared.regression["first"].r2)
         figures |= {f"{score}_{name}": value for score, value in zip(_SCORES, values, strict=True)}
     return {"schedule": paper["schedule"], "tsl": paper["tsl"], "simulated": True, **with_published(figures, paper)}
 
@@ -104,10 +105,13 @@ def _pictures() -> Chart:
 
     edges = np.arange(20, 72, 0.25)
     histograms = [
-        Curve(f"{name} session", edges[1:] - 0.125, np.histogram(values[np.isfinite(values)], edges)[0])
+        Curve(f"{name} scan", edges[1:] - 0.125, np.histogram(values[np.isfinite(values)], edges)[0])
         for name, values in _compared(_ALL, "nls").maps.items()
     ]
-    panels = [picture("Reference, all 16 times", _ALL), Plot("Reference maps", "T1rho (ms)", "voxels", histograms)]
+    panels: list[Picture | Plot] = [
+        picture("Reference, all 16 times", _ALL),
+        Plot("Reference maps", "T1rho (ms)", "voxels", histograms),
+    ]
     for times in _SHOWN:
         errors, title = 100 * _compared(times, "nls").error_maps["first"][..., 0].T, f"{schedule(times, 2)} ms"
         panels += [picture(title, times), Picture(f"{title} against the reference", "error (%)", errors, (-8, 8))]

@@ -10,6 +10,7 @@ from spinplan.papers.spin_lock.experiment import (
     ESTIMATORS,
     HIGH_SNR,
     LOW_SNR,
+    NETWORK_BIAS,
     PRIOR,
     PUBLISHED,
     SCHEDULE_COLUMNS,
@@ -39,7 +40,7 @@ def table1() -> Findings:
         f"The paper's text gives errors for SNR {LOW_SNR} only. Those for SNR {HIGH_SNR} are in a supplement that "
         f"spinplan does not hold, so that table scores the schedules of SNR {LOW_SNR}."
     )
-    return Findings(sheets, remarks=[remark])
+    return Findings(sheets, remarks=[remark, NETWORK_BIAS])
 
 
 def designs() -> Findings:
