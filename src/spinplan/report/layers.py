@@ -77,7 +77,7 @@ def fit_views(maps: Maps) -> Views:
         opacity = replace(weight, colours="inferno", limits=window(weight.values, 0))
         # Where little arrives the target is mostly noise, which must not set the limits.
         limits = window(np.where(opacity.fractions(opacity.values) > 0.25, estimate.values, np.nan))
-        faded = replace(estimate, title=f"{estimate.title}, {amplitude} as opacity", limits=limits, opacity=opacity)
+        faded = replace(estimate, title=f"{estimate.title}, opacity {amplitude}", limits=limits, opacity=opacity)
         return {f"{target} with {amplitude}": [faded, opacity, status], **views}
     return views
 

@@ -41,7 +41,7 @@ function buildPanels() {
   panels = data.views[byId("view").selectedIndex][1].map((index) => {
     const layer = data.layers[index];
     const figure = add(byId("panels"), "figure");
-    add(figure, "figcaption", { textContent: layer.title });
+    add(figure, "figcaption", { textContent: layer.title, title: layer.title });
     const frame = add(figure, "div", { className: "picture" });
     frame.style.aspectRatio = Math.min(Math.max(columns / (rows * data.aspect), 0.4), 12);
     const zoom = data.zoom || 1;
