@@ -6,7 +6,7 @@ import pytest
 
 from spinplan.cli import main
 from spinplan.papers import PAPERS
-from spinplan.papers.charts import Chart, Curve, Picture, Plot
+from spinplan.papers.charts import Chart, Curve, Picture, Plot, draw
 from spinplan.papers.study import Findings, Paper, Sheet, column
 
 
@@ -36,6 +36,12 @@ def test_writes_tables_curves_and_figures(small_paper, tmp_path, capsys):
     assert read_csv(tmp_path / "squares.csv") == [["sides", "area"], ["1 2", "5.0"]]
     assert read_csv(tmp_path / "figure.csv")[1:] == [["Area", "square", "1", "1"], ["Area", "square", "2", "4"]]
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_logarithmic_axis_fits_its_curves():
+    plot = Plot("Error", "noise", "error", [Curve("error", [1, 2], [1e-4, 0.1])], log="y")
+    low, high = draw(Chart("Figure", [plot])).axes[0].get_ylim()
+    assert 1e-5 < low < 1e-4 and 0.1 < high < 1
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,9 @@ def _plot(axes: "Axes", plot: Plot) -> None:
         axes.plot(curve.x, curve.y, **style)
         if curve.band is not None:
             axes.fill_between(curve.x, *curve.band, color=colour, alpha=0.2, linewidth=0)
-    axes.set(xlabel=plot.x, ylabel=plot.y, ylim=plot.limits, **{f"{axis}scale": "log" for axis in plot.log})
+    axes.set(xlabel=plot.x, ylabel=plot.y, **{f"{axis}scale": "log" for axis in plot.log})
+    if plot.limits is not None:
+        axes.set_ylim(*plot.limits)
     axes.spines[["top", "right"]].set_visible(False)
     if len(plot.curves) > 1:
         axes.legend(fontsize="small", framealpha=0.7)
