@@ -1,4 +1,6 @@
+import json
 import os
+import shlex
 from pathlib import Path
 
 import pytest
@@ -15,3 +17,36 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set SPINPLAN_DATA to the folder of public scanner data")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder. It gives the JSON summary; `.refused` gives the message of a refusal."""
+    from spinplan.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        words = [word for x in arguments for word in (shlex.split(x) if isinstance(x, str) else [str(x)])]
+        return main(words), capsys.readouterr()
+
+    def run(*arguments):
+        status, printed = call(*arguments, "--json")
+        assert status == 0, printed.err
+        return json.loads(printed.out)
+
+    def refused(*arguments):
+        before = set(tmp_path.rglob("*"))
+        status, printed = call(*arguments)
+        assert (status, printed.out) == (2, "")
+        assert set(tmp_path.rglob("*")) == before
+        return printed.err
+
+    def printed(*arguments):
+        status, output = call(*arguments)
+        assert status == 0, output.err
+        return output.out
+
+    run.refused, run.printed = refused, printed
+    return run

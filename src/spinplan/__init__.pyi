@@ -1,4 +1,5 @@
 from . import noise as noise
+from . import report as report
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .comparison import compare_subsets as compare_subsets

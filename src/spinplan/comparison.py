@@ -140,13 +140,13 @@ def compare_subsets(
     `fitting` holds arguments of `fit`, and `options` those of `compare`. Every subset is given the noise that the
     whole scan shows, since a few measurements show it poorly.
     """
-    fitting = {"mask": options.get("mask"), **(fitting or {})}
-    whole = fit(scan, data, **{**fitting, "estimator": None})
-    if fitting.get("noise_map") is None:
-        fitting |= {"noise": whole.noise, "noise_roi": None, "noise_from": None}
+    arguments: dict[str, Any] = {"mask": options.get("mask"), **(fitting or {})}
+    whole = fit(scan, data, **{key: value for key, value in arguments.items() if key != "estimator"})
+    if arguments.get("noise_map") is None:
+        arguments |= {"noise": whole.noise, "noise_roi": None, "noise_from": None}
     name = whole.targets[0]
     maps = {
-        label: fit(scan.select(indices), np.asarray(data)[..., list(indices)], **fitting)[name]
+        label: fit(scan.select(indices), np.asarray(data)[..., list(indices)], **arguments)[name]
         for label, indices in track(subsets.items(), "Fitting subsets", len(subsets))
     }
     result = compare(maps, reference=whole[name], name=name, unit=whole.unit(name), **options)
@@ -156,7 +156,8 @@ def compare_subsets(
 def subset_of(scan: Scan, wanted: Mapping[str, Any]) -> np.ndarray:
     """The indices of the measurements that have the `wanted` settings. Each measurement can be used once."""
     columns = np.broadcast_arrays(*(np.ravel(values) for values in wanted.values()))
-    have, chosen = np.array([scan.arrays[name] for name in wanted]), []  # type: ignore[var-annotated]
+    have = np.array([scan.arrays[name] for name in wanted])
+    chosen: list[int] = []
     for values in np.transpose(columns):
         matches = [
             i for i in np.flatnonzero(np.isclose(have.T, values, rtol=2e-3, atol=0).all(axis=1)) if i not in chosen
@@ -167,7 +168,7 @@ def subset_of(scan: Scan, wanted: Mapping[str, Any]) -> np.ndarray:
                 f"The data has no unused measurement with {asked}; it has {', '.join(f'{x:g}' for x in have[0])}. "
                 "Design on those values, with --vary NAME=LIST --no-repeats."
             )
-        chosen.append(matches[0])
+        chosen.append(int(matches[0]))
     return np.array(chosen)
 
 

@@ -64,10 +64,8 @@ class Parameter:
         """Refuse a value outside the bounds, which is most often in another unit."""
         if not self.bounds[0] <= value <= self.bounds[1]:
             hint = f" If it is in percent, add --unit {name}=%." if not self.unit and 10 < value < 300 else ""
-            raise InputError(
-                f"{what} reaches {value:g}, outside its bounds, {self.bounds[0]:g} to {self.bounds[1]:g} {self.unit}".rstrip()
-                + f". Check its unit.{hint}"
-            )
+            limits = f"{self.bounds[0]:g} to {self.bounds[1]:g} {self.unit}".rstrip()
+            raise InputError(f"{what} reaches {value:g}, outside its bounds, {limits}. Check its unit.{hint}")
 
 
 @dataclass(frozen=True)
@@ -177,6 +175,16 @@ class Model:
         return tuple(name for name in self.parameters if name not in _arguments(self.function))
 
     @property
+    def measures_input(self) -> bool:
+        """Whether each voxel's first channel is read as its input function, and so is not fitted."""
+        return self.input is not None and self.input.measured
+
+    @property
+    def shares_input(self) -> bool:
+        """Whether all voxels have one input function."""
+        return self.input is not None and not self.input.measured
+
+    @property
     def default_channels(self) -> tuple[str, ...]:
         """The channels that every scan has: those that no parameter depends on."""
         optional = {parameter.channel for parameter in self.parameters.values()}
@@ -228,7 +236,7 @@ def _declarations(function: Callable[..., Array]) -> dict[str, Any]:
                 "Annotated[sp.Array, sp.Parameter(...)] or Annotated[sp.Array, sp.Setting(...)]."
             )
         has_default = argument.default is not argument.empty
-        declared[name] = replace(found[0], default=argument.default) if has_default else found[0]  # type: ignore[call-arg]
+        declared[name] = replace(found[0], default=argument.default) if has_default else found[0]
     return declared
 
 

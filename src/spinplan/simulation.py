@@ -27,12 +27,12 @@ def simulate(scan: Scan, tissue: Mapping[str, Any], *, noise: Noise | None = Non
         model.parameter(name)
     values = {name: np.asarray(tissue.get(name, p.centre)) for name, p in model.parameters.items()}
     try:
-        grid = np.broadcast_shapes(*(value.shape for value in values.values()), np.shape(tissue.get(INPUT))[:-1])
+        grid = np.broadcast_shapes(*(value.shape for value in values.values()), np.shape(tissue.get(INPUT, ()))[:-1])
     except ValueError as error:
         shapes = ", ".join(f"{name} {value.shape}" for name, value in values.items() if value.ndim)
         raise InputError(f"The parameter maps have different shapes: {shapes}.") from error
     SAMPLES.check(np.prod([*grid, *scan.shape], dtype=float), "The simulation")
-    flat = {name: np.broadcast_to(value, grid).ravel() for name, value in values.items()}
+    flat: dict[str, np.ndarray] = {name: np.broadcast_to(value, grid).ravel() for name, value in values.items()}
     if INPUT in tissue:
         flat[INPUT] = np.broadcast_to(input_curve(model, scan.count, tissue[INPUT]), (*grid, scan.count)).reshape(
             -1, scan.count

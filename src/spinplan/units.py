@@ -1,6 +1,7 @@
 """Conversion between the units that users and files bring and the one unit that each quantity has."""
 
 import math
+from typing import TypeGuard
 
 from spinplan.errors import choose
 
@@ -20,7 +21,7 @@ def factor(unit: str, to: str) -> float:
     return choose(_family(to), str(unit), f"unit for a quantity in {to or 'no unit'},") / _family(to)[to]
 
 
-def convertible(unit: object, to: str) -> bool:
+def convertible(unit: object, to: str) -> TypeGuard[str]:
     """Whether `factor` knows how."""
     return isinstance(unit, str) and unit in _family(to)
 

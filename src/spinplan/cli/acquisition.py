@@ -100,7 +100,8 @@ class Reading:
             count=None if _count(model, settings, channels) else data.shape[-1],
             **settings,
         )
-        scan, facts = scan.in_frames(data.shape[-1]), {"data": series.description}
+        scan = scan.in_frames(data.shape[-1])
+        facts: dict[str, Any] = {"data": series.description}
         if self.exclude:
             kept = _kept(self.exclude, scan.count)
             scan, data = scan.select(kept), data[..., kept]
@@ -111,7 +112,7 @@ class Reading:
             if model.channels:
                 raise InputError(f"Motion correction needs one channel, but {model.name} has {scan.channels}.")
             data, motions = correct_motion(data, series.affine)
-            facts["motion"] = [motion.summary() for motion in motions]  # type: ignore[assignment]
+            facts["motion"] = [motion.summary() for motion in motions]
             largest = [max(np.abs(getattr(m, key)).max() for m in motions) for key in ("translation", "rotation")]
             notes.append("Rigid motion of up to {:.2f} mm and {:.2f}° was corrected.".format(*largest))
         return Acquisition(
@@ -161,7 +162,8 @@ def _agreement(
             stated = f"{name} = {', '.join(f'{x:g}' for x in played)} {setting.unit}"
             if name in planned:
                 raise InputError(
-                    f"The files state {stated}, which is not the plan's. Give {model.name} in place of the plan to use theirs, or --set {name}=VALUES."
+                    f"The files state {stated}, which is not the plan's. Give {model.name} in place of the plan "
+                    f"to use theirs, or --set {name}=VALUES."
                 )
             if given.size > 1 and np.allclose(np.sort(given), np.sort(played), rtol=5e-3):
                 raise InputError(

@@ -96,7 +96,8 @@ class Assumed:
             values = np.abs(values) if np.iscomplexobj(values) else values
             inside = on_grid(read_image(self.mask), values.shape, first.affine) > 0 if self.mask else True
             unit = model.parameter(name).unit
-            scale = factor(stated, unit) if convertible(stated := image.sidecar.get("Units"), unit) else 1
+            stated = image.sidecar.get("Units")
+            scale = factor(stated, unit) if convertible(stated, unit) else 1
             found[name] = np.where(
                 inside & (values != 0), values * scale, np.nan
             )  # other programs mark failures with 0

@@ -1,8 +1,10 @@
 """`spinplan design`."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from cyclopts import Parameter
 
 from spinplan.cli import options, parsing
 from spinplan.cli.assumed import Assumed
@@ -18,37 +20,45 @@ from spinplan.planning import scan_time
 from spinplan.planning.plan import Plan
 
 
+@Parameter(name="*", group="Design")
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """The options that go to `spinplan.design` as they are. None leaves the default, or the plan's."""
+
+    count: options.Count = None
+    criterion: Annotated[
+        str | None, option("crlb, modified-crlb (default), d-optimal, e-optimal, msf-mse or msf-mnae.")
+    ] = None
+    over: Annotated[str | None, option("mean (default) or worst, over the prior.")] = None
+    repeats: Annotated[bool | None, option("Allow a measurement to be repeated.", negative="--no-repeats")] = None
+    spacing: Annotated[float | None, option("The least distance between values, in the model's unit.")] = None
+    budget: Annotated[float | None, option("The longest scan time, in seconds.")] = None
+    duration: Annotated[str | None, option('Seconds for one measurement, as in "128 * (tsl + 1500) / 1000".')] = None
+    smoothing: Annotated[float | None, option("The weight of the penalty on steps between measurements.")] = None
+    tie: Annotated[bool | None, option("Give all channels the same schedule.")] = None
+    estimator: Annotated[str | None, option("The fitter of a matched criterion: nls, ann or two-step.")] = None
+    trials: options.TrialCount = None
+    search: Annotated[str | None, option("default, poss or ponss.")] = None
+    starts: Annotated[int | None, option("The number of starting schedules.")] = None
+    seed: Annotated[int | None, option("The same seed gives the same plan.")] = None
+
+
 def design(
     model: options.ModelName,
     /,
     *,
-    count: options.Count = None,
     vary: options.Vary = (),
     set: options.Set = (),
     unit: options.Unit = (),
     channels: options.Channels = None,
     assumed: Assumed = Assumed(),  # noqa: B008
-    criterion: Annotated[
-        str | None, option("crlb, modified-crlb (default), d-optimal, e-optimal, msf-mse or msf-mnae.")
-    ] = None,
-    over: Annotated[str | None, option("mean (default) or worst, over the prior.")] = None,
+    choices: Choices = Choices(),
     include: Annotated[Many, option("NAME=VALUES: measurements that the schedule must have.")] = (),
     add: Annotated[int | None, option("Add this many to a plan, or to the included measurements.")] = None,
-    repeats: Annotated[bool | None, option("Allow a measurement to be repeated.", negative="--no-repeats")] = None,
-    spacing: Annotated[float | None, option("The least distance between values, in the model's unit.")] = None,
-    budget: Annotated[float | None, option("The longest scan time, in seconds.")] = None,
-    duration: Annotated[str | None, option('Seconds for one measurement, as in "128 * (tsl + 1500) / 1000".')] = None,
     precision: Annotated[str | None, option("Find the shortest scan with this relative SD, such as 3%.")] = None,
     tradeoff: Annotated[bool, option("Also give precision against scan time.")] = False,
-    smoothing: Annotated[float | None, option("The weight of the penalty on steps between measurements.")] = None,
-    tie: Annotated[bool | None, option("Give all channels the same schedule.")] = None,
-    estimator: Annotated[str | None, option("The fitter of a matched criterion: nls, ann or two-step.")] = None,
     bounds: options.Bounds = (),
-    trials: options.TrialCount = None,
-    search: Annotated[str | None, option("default, poss or ponss.")] = None,
-    starts: Annotated[int | None, option("The number of starting schedules.")] = None,
     start: Annotated[Many, option("NAME=VALUES: the first starting schedule. The others are random.")] = (),
-    seed: options.Seed = 0,
     user_model: options.UserModel = None,
     output: options.Output = None,
     report: options.Report = True,
@@ -56,34 +66,28 @@ def design(
 ) -> None:
     """Choose the scan that measures a parameter best. With a plan as MODEL, its options are the defaults."""
     subject = Subject(model, user_model)
-    scanned = subject.model.with_channels(subject.channels(channels) or subject.model.default_channels)
+    scanned = subject.scanned(channels)
     reader = parsing.SettingReader(scanned, unit)
-    read = {
-        "vary": (vary, "--vary"),
-        "settings": (set, "--set"),
-        "include": (include, "--include"),
-        "start": (start, "--start"),
-    }
-    values = {key: reader.values(*typed) for key, typed in read.items()}
     if output:
         check_output(output)
     given: dict[str, Any] = {
-        **values,
-        **assumed.assumptions(scanned, subject, reader).options(),
-        **dict(count=count, criterion=criterion, over=over, repeats=repeats, spacing=spacing, budget=budget, tie=tie),  # noqa: C408
-        **dict(
-            duration=duration, smoothing=smoothing, estimator=estimator, trials=trials, search=search, starts=starts
-        ),
+        "vary": reader.values(vary, "--vary"),
+        "settings": reader.values(set, "--set"),
+        "include": reader.values(include, "--include"),
+        "start": reader.values(start, "--start"),
         "bounds": parsing.bounds(bounds),
         "channels": scanned.channels,
         "units": reader.units,
-        "seed": seed,
+        **assumed.assumptions(scanned, subject, reader).options(),
+        **vars(choices),
     }
     chosen = {key: value for key, value in given.items() if value is not None and value != {}}
     if subject.plan:
-        chosen = _over_plan(subject.plan, chosen, extends=add is not None, sized=bool(precision or budget or add))
+        chosen = _over_plan(
+            subject.plan, chosen, extends=add is not None, sized=bool(precision or choices.budget or add)
+        )
     if add is not None:
-        if "include" not in chosen or count is not None or add < 1:
+        if "include" not in chosen or choices.count is not None or add < 1:
             raise InputError("--add takes a positive number and a plan or --include, and no --count.")
         chosen["count"] = add + max(np.size(x) for x in chosen["include"].values())
     plan = planning.design(scanned, precision=parsing.number(precision, "--precision") if precision else None, **chosen)

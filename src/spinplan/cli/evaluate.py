@@ -50,25 +50,32 @@ def evaluate(
     if subject.scan or not schedule or all(name in settings for name in needed):
         scans["plan" if subject.scan else "given"] = planned_scan(subject, settings, reader, count, channels)
     first = next(iter(scans.values()), None)
-    scanned = (
-        first.model
-        if first
-        else subject.model.with_channels(subject.channels(channels) or subject.model.default_channels)
-    )
+    scanned = first.model if first else subject.scanned(channels)
     assumptions = assumed.assumptions(scanned, subject, reader)
     for name in (name for text in schedule for name in text.split(",")):
         shape = {"count": count, "vary": ranges, "settings": settings, "units": reader.units}
         scans[name] = _usual(name, subject, assumptions, first, shape)
 
-    fitting = (subject.estimator(estimator), parsing.bounds(bounds), trials, seed, shared)
+    fitting: dict[str, Any] = {
+        "estimator": subject.estimator(estimator),
+        "bounds": parsing.bounds(bounds),
+        "shared": shared,
+        "seed": seed,
+    }
     label = next(iter(scans))
     check_identified(score(scans[label], assumptions))
-    run = make_trials(assumptions, *fitting)
+    run = make_trials(assumptions, count=trials, **fitting)
     others = {name: score(scan, assumptions, run) for name, scan in scans.items()}
     evaluation = others.pop(label)
-    named = dict(zip(("estimator", "bounds", "trials", "seed", "shared"), fitting, strict=True))
     swept = [
-        sweeps.sweep(scans, name, parsing.swept(text, f"--sweep {name}").tolist(), assumptions=assumptions, **named)  # type: ignore[arg-type]
+        sweeps.sweep(
+            scans,
+            name,
+            parsing.swept(text, f"--sweep {name}").tolist(),
+            assumptions=assumptions,
+            trials=trials,
+            **fitting,
+        )
         for name, text in parsing.pairs(sweep, "--sweep").items()
     ]
     summary = {

@@ -66,7 +66,8 @@ def export(
             write_csv(folder / "schedule.csv", header, [[Decimal(cell) for cell in row] for row in rows])
             for file, (_, cells) in columns.items():
                 (folder / file).write_text("".join(f"{cell}\n" for cell in cells), encoding="ascii")
-    change = f"Mean relative SD: {percent(after.scored.evaluation.precision)} as exported, {percent(before.scored.evaluation.precision)} as designed."
+    exported, designed = (percent(version.scored.evaluation.precision) for version in (after, before))
+    change = f"Mean relative SD: {exported} as exported, {designed} as designed."
     summary = after.summary() | {
         "designed_cost": before.cost,
         "exported": {heading: [float(x) for x in cells] for heading, cells in columns.values()},

@@ -59,7 +59,12 @@ class Subject:
 
     def channels(self, names: str | None) -> tuple[str, ...] | None:
         """The channels that --channels or the plan names."""
-        return tuple(name.strip() for name in names.split(",")) if names else self.scan and self.scan.model.channels
+        planned = self.scan.model.channels if self.scan else None
+        return tuple(name.strip() for name in names.split(",")) if names else planned
+
+    def scanned(self, names: str | None) -> Model:
+        """The model with those channels, or else its usual ones."""
+        return self.model.with_channels(self.channels(names) or self.model.default_channels)
 
     def with_settings(self, settings: dict[str, Any], units: dict[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
         """Settings and their units, with the plan's for those that are not given."""

@@ -1,6 +1,7 @@
 """Runs the kernel over any number of voxels, in bounded memory and with one compiled shape."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtri
@@ -47,7 +48,7 @@ class Fitter:
         size = shape[0] * shape[1]
         results = Estimates.blank(np, len(problem.free), (count,))
 
-        def run(which: slice | np.ndarray, effort: Effort) -> None:
+        def run(effort: Effort, which: slice | np.ndarray) -> None:
             block = voxels.take(which)
             if screen and isinstance(which, slice):
                 status = self._screened(block, None if voxels.mask is None else voxels.mask[which])
@@ -64,7 +65,7 @@ class Fitter:
         jobs: list[slice | np.ndarray] = [slice(first, first + size) for first in range(0, count, size)]
         for patience in _PASSES:
             effort = Effort(patience, STARTS if thorough or patience is not _PASSES[0] else 1, bool(thorough))
-            for _ in track(in_parallel(lambda job, effort=effort: run(job, effort), jobs), "Fitting", len(jobs)):  # type: ignore[misc]
+            for _ in track(in_parallel(partial(run, effort), jobs), "Fitting", len(jobs)):
                 pass
             left = np.flatnonzero(results.unfinished)
             share = int(np.clip(len(left) // 8 // shape[1], 1, shape[0])) * shape[1]

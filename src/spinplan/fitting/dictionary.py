@@ -91,7 +91,7 @@ def build_dictionary(problem: Problem) -> Dictionary:
     """Choose entries from many candidates, each as far as possible from those before it."""
     model, free = problem.model, problem.free
     # A measured input differs in every voxel, so no shared signal says anything about one.
-    shaping = [] if problem.measures_input else [name for name in free if name != model.amplitude]
+    shaping = [] if problem.model.measures_input else [name for name in free if name != model.amplitude]
     main = [name for name in shaping if not model.parameters[name].nuisance] or shaping
     sets = [_Candidates.of(problem, names) for names in ([main] if main == shaping else [main, shaping])]
     folded = problem.magnitude and any(bool((found.atoms < -1e-9).any()) for found in sets)

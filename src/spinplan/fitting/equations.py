@@ -57,7 +57,8 @@ class Equations:
             folded,
             problem.scan.arrays,
             known,
-            *map(list, limits.T),
+            list(limits[:, 0]),
+            list(limits[:, 1]),
             problem.sigma,
         )
 
@@ -66,7 +67,7 @@ class Equations:
         data = rows.astype(float).transpose(3, 1, 2, 0)
         known = {name: values.astype(float) for name, values in maps.items()}
         scale = 1 / (known.pop(NOISE_MAP)[None, None] if NOISE_MAP in known else self.sigma[:, None, None])
-        if self.model.input and self.model.input.measured:
+        if self.model.measures_input:
             known[INPUT] = in_phase(data[:, :1])[0]
         return Chunk(data * scale, scale, known)
 

@@ -22,7 +22,7 @@ def finished(fitter: Fitter, voxels: Voxels, estimates: Estimates, found: InputE
     problem, failed = fitter.problem, estimates.status != Status.OK
     values, sd = (dict(zip(problem.free, rows, strict=True)) for rows in (estimates.values, estimates.sd))
     roots = {name: root for name, root in found.roots.items() if name in problem.known} if found else {}
-    if problem.measures_input:
+    if problem.model.measures_input:
         roots = {INPUT: problem.sigma[0] * np.eye(problem.scan.count)}
     for name in problem.model.statistics:
         values[name], sd[name] = np.empty((2, len(voxels)), np.float32)
@@ -47,7 +47,7 @@ def finished(fitter: Fitter, voxels: Voxels, estimates: Estimates, found: InputE
 
 
 def misfit(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> tuple[np.ndarray | None, list[str]]:
-    """The mean residual of each sample in good voxels, as a fraction of their RMS signal; and a note if one stands out."""
+    """The mean residual of each sample over the good voxels' RMS signal, and a note if one stands out."""
     problem, chosen = fitter.problem, voxels.sample(2048, estimates.status == Status.OK)
     if not len(chosen):
         return None, ["No voxel gave an estimate. The status map says why."]

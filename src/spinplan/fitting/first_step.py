@@ -126,7 +126,9 @@ def _in_form(region: Region, start: Mapping[str, Any]) -> dict[str, Any]:
 def _refine(problem: Problem, regions: Sequence[Region], starts: Sequence[Mapping[str, Any]]) -> list[InputEstimate]:
     from scipy.optimize import least_squares
 
-    model, start, bounds = problem.model, [], []  # type: ignore[var-annotated]
+    model = problem.model
+    start: list[float] = []
+    bounds: list[tuple[float, float]] = []
     places: list[dict[str, np.ndarray]] = []  # where each unknown of each experiment lies in the one vector
     for values in starts:
         place = {name: places[0][name] for name in values if places and name != INPUT and model.parameters[name].shared}

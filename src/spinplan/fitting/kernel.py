@@ -102,7 +102,8 @@ def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Eff
         sd.append(jnp.sqrt(inverse[i][i] * excess) * (value if equations.logarithmic[i] else 1))
         if checks.targets[i]:
             identified &= is_identified(inverse[i][i], quadratic.matrix[i][i])
-            identified &= sd[i] * jnp.where(excess > 1, 3, 1) < jnp.maximum(abs(value), checks.scales[i])
+            # Scatter far beyond sigma may be noise alone that happens to look like a signal, so ask more of it.
+            identified &= sd[i] * jnp.where(excess > 400, 3, 1) < jnp.maximum(abs(value), checks.scales[i])
     explained = over_samples(chunk.data**2) - quadratic.cost
     status = jnp.zeros(explained.shape, jnp.uint8)
     for failed, code in [  # the last that applies is reported

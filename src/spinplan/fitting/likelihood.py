@@ -13,7 +13,7 @@ from spinplan.fitting.dictionary import Dictionary, Match, Page
 from spinplan.fitting.equations import Chunk, Equations
 from spinplan.fitting.kernel import STARTS, Effort
 from spinplan.noise import Gaussian, in_phase, over_samples
-from spinplan.solvers.cholesky import Vector, solve, total
+from spinplan.solvers.cholesky import Vector, dot, solve, total
 from spinplan.solvers.trust_region import RIDGE, Solution, minimise, unstarted
 from spinplan.status import Status
 
@@ -96,13 +96,13 @@ def _at_edge(equations: Equations, solution: Solution) -> Array:
 
 
 def _mirrored(equations: Equations, chunk: Chunk, solution: Solution) -> tuple[Vector, Array]:
-    """A start with the opposite sign for the one sample of magnitude data where that costs least, and whether it may win.
+    """A start with the opposite sign for the magnitude sample where that costs least, and whether it may win.
 
     To first order, the change of sign adds 4 y (y (1 − leverage) − residual) to the sum of squares.
     """
     signal, columns = equations.linearise(solution.point, chunk)
     data, pulls = chunk.data[0], solve(solution.quadratic.matrix, columns, RIDGE)
-    leverage = sum(pull * column for pull, column in zip(pulls, columns, strict=True))
+    leverage = dot(pulls, columns)
     added = 4 * data * (signal - data * leverage)
     least = total(added.reshape(-1, added.shape[-1]), jnp.minimum)
     steps = [over_samples(jnp.where(added <= least + 1e-9 * abs(least), -2 * data * pull, 0)) for pull in pulls]

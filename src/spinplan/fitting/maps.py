@@ -83,7 +83,7 @@ class Maps(Mapping[str, np.ndarray]):
         model = self.scan.model
         values = {name: v if name == INPUT or not np.ndim(v) else np.ravel(v[where]) for name, v in self.known.items()}
         values |= {name: np.ravel(self[name][where]) for name in self if name in model.parameters}
-        if model.input and model.input.measured:
+        if model.measures_input:
             if first_channel is None:
                 raise InputError(f"The curves of {model.name} need the first channel of the data.")
             values[INPUT] = first_channel

@@ -119,10 +119,10 @@ class NetworkTraining:
 
 def _training_range(problem: Problem, name: str) -> tuple[float, float]:
     parameter, (floor, ceiling) = problem.model.parameters[name], problem.limits(name)
-    expected = problem.expected.get(name, parameter.expected)
+    expected: Any = problem.expected.get(name, parameter.expected)
     if (name in problem.bounds or expected is None) and np.isfinite([floor, ceiling]).all():
         return floor, ceiling
-    low, high = float(np.min(expected)), float(np.max(expected))  # type: ignore[arg-type]
+    low, high = float(np.min(expected)), float(np.max(expected))
     return max(low - abs(low) / 2, floor), min(high + abs(high) / 2, ceiling)
 
 

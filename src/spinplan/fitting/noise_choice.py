@@ -106,7 +106,9 @@ def _phase_is_consistent(survey: Survey, sigma: np.ndarray | None) -> bool:
     elif sigma is None:
         sigma = estimate_sigma(survey, _MAGNITUDES)[0]
     variance = (0.03 * survey.level if sigma is None else sigma[:, None]) ** 2
-    ratios = (extra.sum(axis=1) / variance)[int(problem.measures_input) :].mean(axis=0) / max(problem.scan.count - 1, 1)
+    ratios = (extra.sum(axis=1) / variance)[int(problem.model.measures_input) :].mean(axis=0) / max(
+        problem.scan.count - 1, 1
+    )
     # Magnitudes near the noise floor scatter less than sigma does, hence the margin. The cap tames stray voxels.
     allowed = 1.8 + 10 / np.sqrt(max(problem.freedom, 1) * len(ratios))
     return bool(np.minimum(ratios, 50).mean() < allowed)

@@ -34,13 +34,13 @@ def estimate_sigma(survey: Survey, kind: Kind, source: str | None = None) -> tup
         grain = _from_neighbours(survey, kind)
         if grain is not None and (sigma is None or sigma[0] < grain[0] / 2):
             return grain, "neighbours"
-    return sigma, "unknown" if sigma is None else source
+    return sigma, "unknown" if sigma is None else str(source)
 
 
 def scatter(survey: Survey, pilot: Pilot, noise: type[Noise], sigma: np.ndarray) -> np.ndarray:
     """The likeliest sigma of each channel around fitted signals, leaving out voxels that the model does not fit."""
     problem, pilot = survey.problem, pilot.trusted()
-    fitted = slice(int(problem.measures_input), None)
+    fitted = slice(int(problem.model.measures_input), None)
     signal, data, sigma = pilot.signal[fitted], pilot.data[:, fitted], sigma[fitted]
     for _ in range(4):
         squares, freedom = noise.scatter(signal / sigma[:, None, None], data / sigma[:, None, None])
@@ -52,7 +52,7 @@ def scatter(survey: Survey, pilot: Pilot, noise: type[Noise], sigma: np.ndarray)
         if noise is not Rician or (abs(change - 1) < 0.01).all():
             break
     # A channel that is read as the input has no residuals; it is taken to be as noisy as the next.
-    return np.concatenate([sigma[: problem.measures_input], sigma])
+    return np.concatenate([sigma[: problem.model.measures_input], sigma])
 
 
 def _from_residuals(survey: Survey, kind: Kind) -> np.ndarray | None:

@@ -47,14 +47,9 @@ class Problem:
         return self.scan.model
 
     @property
-    def measures_input(self) -> bool:
-        """Whether the first channel is read as the input function, and so is not fitted."""
-        return self.model.input is not None and self.model.input.measured
-
-    @property
     def freedom(self) -> int:
         """The number of fitted samples in a voxel, less the number of unknowns."""
-        return (self.scan.channels - self.measures_input) * self.scan.count - len(self.free)
+        return (self.scan.channels - self.model.measures_input) * self.scan.count - len(self.free)
 
     def freeing(self, names: Sequence[str]) -> "Problem":
         """This problem with some known parameters estimated."""
@@ -72,7 +67,7 @@ def pose(scan: Scan, target: Targets, known: Mapping[str, Any], bounds: Bounds, 
     roles = assign_roles(model, target, known, "known" if model.input else None)
     defaults = {name: p.default for name, p in model.parameters.items() if p.default is not None}
     known = {**{name: value for name, value in defaults.items() if name not in roles.free}, **known}
-    if model.input and model.input.measured:
+    if model.measures_input:
         known, varying = {**known, INPUT: np.ones(scan.count)}, (*varying, INPUT)  # each voxel brings its own
     free = tuple(name for name in model.parameters if name in roles.free)
     problem = Problem(scan, free, roles.targets, bounds, known, Gaussian, np.ones(scan.channels), varying=varying)

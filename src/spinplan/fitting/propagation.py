@@ -12,7 +12,7 @@ from spinplan.fitting.batching import Fitter
 from spinplan.fitting.equations import Equations
 from spinplan.fitting.voxels import Voxels
 from spinplan.signal import Values
-from spinplan.solvers.cholesky import invert
+from spinplan.solvers.cholesky import dot, invert
 from spinplan.solvers.trust_region import RIDGE
 
 
@@ -42,7 +42,7 @@ def _variance(equations: Equations, roots: Values, rows: Array, maps: Values, va
     _, pull = jax.vjp(lambda known: equations.signal(point, replace(chunk, known={**chunk.known, **known})), uncertain)
     variances = []
     for row, value, logarithmic in zip(inverse, estimates, equations.logarithmic, strict=True):
-        (slopes,) = pull(weight * sum(entry * column for entry, column in zip(row, columns, strict=True)))
+        (slopes,) = pull(weight * dot(row, columns))
         parts = sum(jnp.atleast_2d(roots[name]).T @ jnp.atleast_2d(slopes[name]) for name in roots)
         variances.append(jnp.sum(parts**2, axis=0) * (value**2 if logarithmic else 1))
     return jnp.stack(variances, axis=1)

@@ -46,7 +46,7 @@ class Pilot(NamedTuple):
         problem, data = fitter.problem, voxels.seen_by(fitter.problem.noise).parts()
         values = dict(zip(problem.free, estimates.values, strict=True))
         own = {name: flat for name, flat in voxels.maps.items() if name != NOISE_MAP}
-        if problem.measures_input:
+        if problem.model.measures_input:
             own[INPUT] = in_phase(data[:, :1])[0].T
         signal = np.moveaxis(predict(problem.scan, {**problem.known, **own, **values}), 0, -1)
         signal = np.where(np.isfinite(signal), abs(signal) if fitter.folded else signal, 0)

@@ -39,9 +39,9 @@ class Voxels:
         if data.dtype.kind not in "uifc":
             raise InputError(f"The data must be numbers, not {data.dtype}.")
         if data.shape[-len(scan.shape) :] != scan.shape:
-            wanted = f"{scan.channels} channels and {scan.count} frames" if scan.model.channels else scan.count
+            wanted = f"{scan.channels} channels and {scan.count} frames" if scan.model.channels else ""
             raise InputError(
-                f"The data has shape {data.shape}, but the scan has {wanted}{'' if scan.model.channels else ' measurement(s)'}. "
+                f"The data has shape {data.shape}, but the scan has {wanted or f'{scan.count} measurement(s)'}. "
                 f"The data's last axes must be {scan.shape}."
             )
         grid = data.shape[: -len(scan.shape)]

@@ -29,7 +29,7 @@ def background_sigma(data: np.ndarray, draws: int) -> np.ndarray | None:
 
 
 def neighbour_sigma(images: np.ndarray) -> float | None:
-    """Sigma from the finest grain of the bright voxels in images (x, y, ..., measurements); None unless they are smooth.
+    """Sigma from the finest grain of bright voxels in images (x, y, ..., measurements); None unless they are smooth.
 
     Fine anatomy counts as noise here, so this errs on the high side.
     """

@@ -113,7 +113,7 @@ def _writing(path: Path) -> Iterator[None]:
 def _publish(staging: Path, folder: Path, kind: str, protected: set[Path]) -> None:
     """Swap an earlier run's files for the staged ones, in an order that is safe to interrupt at any step."""
     staged = {file.relative_to(staging).as_posix(): file for file in staging.rglob("*") if file.is_file()}
-    written = {name: [_digest(file)] for name, file in staged.items()}
+    written = {name: [digest_of(file)] for name, file in staged.items()}
     record = _manifest_path(folder, kind)
     earlier = _read_manifest(record)
     manifests = [_read_manifest(file) for file in folder.glob(".spinplan-*.json")]
@@ -125,7 +125,7 @@ def _publish(staging: Path, folder: Path, kind: str, protected: set[Path]) -> No
             check_output(target.parent)
         if not os.path.lexists(target):
             continue
-        digest = _digest(target) if target.is_file() and not target.is_symlink() else None
+        digest = digest_of(target) if target.is_file() and not target.is_symlink() else None
         ours = any(digest in manifest.get(name, ()) for manifest in (manifests if name in staged else [earlier]))
         if target.resolve() in protected:
             if name in staged and [digest] != written[name]:
@@ -179,7 +179,8 @@ def _write_manifest(path: Path, manifest: Manifest, scratch: Path) -> None:
     draft.replace(path)
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
+    """The SHA-256 of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -115,9 +115,9 @@ def write_plan(path: Path, plan: Plan) -> None:
         **scan_fields(plan.scan),
         "headline": plan.headline,
         "prior": {
-            name: {"distribution": p.name, "arguments": asdict(p)} if isinstance(p, Distribution) else p
+            name: {"distribution": p.name, "arguments": vars(p)} if isinstance(p, Distribution) else p
             for name, p in prior.items()
-        },  # type: ignore[call-overload]
+        },
         "noise": {"model": noise.name, **asdict(noise)},
         "design": {key: value for key, value in options.items() if key in _Design.model_fields},
         **plan.scored.summary(),

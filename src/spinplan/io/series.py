@@ -26,7 +26,7 @@ __all__ = ["Series", "list_series", "read_series"]
 
 
 def read_series(
-    sources: Sequence[str | Path],
+    sources: str | Path | Sequence[str | Path],
     *,
     keys: Sequence[str] = (),
     count: int | None = None,
@@ -49,6 +49,7 @@ def read_series(
             `:regex` of one group. A time is in seconds if it is a sidecar's own number, and otherwise in ms.
         sidecars: Sidecars to use in place of those beside the NIfTI files.
     """
+    sources = [sources] if isinstance(sources, str | Path) else sources
     if not sources:
         raise InputError("No data was given. Name a folder, NIfTI files, a .npy file or file.mat:variable.")
     request = Request(keys, count, channels, axis, series, tags, sidecars, pulsed=channels is not None)

@@ -1,6 +1,7 @@
 """Checks of a user's model, so that a mistake in it gets a message and not a wrong map."""
 
 from functools import cache
+from typing import Any
 
 import jax
 import numpy as np
@@ -30,8 +31,8 @@ def validated(model: Model) -> Model:
     return model
 
 
-def _is_range(pair: object) -> bool:
-    return np.shape(pair) == (2,) and bool(pair[0] < pair[1])  # type: ignore[index, arg-type]
+def _is_range(pair: Any) -> bool:
+    return np.shape(pair) == (2,) and bool(pair[0] < pair[1])
 
 
 def _parameter_fault(parameter: Parameter) -> str | None:
@@ -54,11 +55,17 @@ def _setting_fault(setting: Setting) -> str | None:
 
 def _function_fault(model: Model) -> str | None:
     count, channels = 7, len(model.channels) or 1
-    shapes = {"measurement": (count,), "sample": (channels, count, 1), "channel": (channels,), "scan": (), "table": 1}
+    shapes: dict[str, Any] = {
+        "measurement": (count,),
+        "sample": (channels, count, 1),
+        "channel": (channels,),
+        "scan": (),
+        "table": 1,
+    }
     settings = {}
     for name, setting in model.settings.items():
         value = next((x for x in (setting.default, setting.typical) if x is not None), np.mean(setting.limits or 1.0))
-        settings[name] = (setting.prepare or np.asarray)(np.full(shapes[setting.per], float(value)))  # type: ignore[call-overload]
+        settings[name] = (setting.prepare or np.asarray)(np.full(shapes[setting.per], float(value)))
     values = {name: parameter.centre for name, parameter in model.parameters.items()}
     call = compiled(lambda values, settings: model(values, settings))
     try:

@@ -49,7 +49,7 @@ class Assumptions:
 
     @cached_property
     def points(self) -> Points:
-        """A rule for averages over the prior: Gauss-Lobatto where that is cheap and the cost is smooth, else scattered."""
+        """A rule for averages over the prior: Gauss-Lobatto for a smooth cost on few axes, else scattered."""
         axes, sampled = len(self._axes), [p for p in self.ranges.values() if isinstance(p, Samples)]
         if axes == 1 and sampled:
             count = min(len(sampled[0].values), _SCATTERED)
@@ -89,11 +89,11 @@ class Assumptions:
         """The tissue at quantiles (points, axes) of the prior. All samples share one axis."""
         values = {}
         for name, prior in self.prior.items():
-            axis = Samples.name if isinstance(prior, Samples) else name
-            varies = isinstance(prior, Distribution)
-            values[name] = (
-                prior.quantile(fractions[:, self._axes.index(axis)]) if varies else np.full(len(fractions), prior)
-            )  # type: ignore[union-attr]
+            if isinstance(prior, Distribution):
+                axis = Samples.name if isinstance(prior, Samples) else name
+                values[name] = prior.quantile(fractions[:, self._axes.index(axis)])
+            else:
+                values[name] = np.full(len(fractions), prior)
         if self.input_function is not None:
             values[INPUT] = np.tile(self.input_function, (len(fractions), 1))
         return values
@@ -185,7 +185,7 @@ def _prior(model: Model, name: str, value: Any) -> float | Distribution:
     if value is None:
         if parameter.expected is None:
             raise InputError(f"{model.name} declares no typical {name}. Give --prior {name}=LO:HI.")
-        value = tuple(parameter.expected) if np.ndim(parameter.expected) else parameter.expected  # type: ignore[arg-type]
+        value = tuple(np.ravel(parameter.expected).tolist()) if np.ndim(parameter.expected) else parameter.expected
         if parameter.reciprocal and isinstance(value, tuple):
             return Reciprocal(*value)
     if isinstance(value, tuple) and len(value) == 2:

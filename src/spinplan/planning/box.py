@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +36,7 @@ class _Layout:
     fixed: Values
     smoothing: float
 
-    def varied(self, values: Array) -> dict[str, Array]:
+    def varied(self, values: Any) -> dict[str, Any]:
         ends = np.cumsum([0, *(np.prod(shape, dtype=int) for _, shape in self.shapes)])
         return {
             name: values[a:b].reshape(shape) for (name, shape), a, b in zip(self.shapes, ends, ends[1:], strict=False)
@@ -47,7 +48,7 @@ class _Layout:
 
     def penalty(self, point: Array) -> Array:
         """The weighted length of the steps between measurements: angles in radians, others as shares of their range."""
-        squares, channels = 1e-12, len(self.model.channels) or 1
+        squares, channels = jnp.asarray(1e-12), len(self.model.channels) or 1
         for (name, unit), span in zip(
             self.varied(point).items(), self.varied(jnp.asarray(self.span)).values(), strict=True
         ):
@@ -155,7 +156,7 @@ class Box:
         return np.asarray(np.exp(np.where(np.isnan(values), np.inf, values)))
 
     def _varied(self, point: np.ndarray) -> dict[str, np.ndarray]:
-        return self.layout.varied(self.layout.low + self.layout.span * point)  # type: ignore[arg-type, return-value]
+        return self.layout.varied(self.layout.low + self.layout.span * point)
 
     def _points(self, selections: np.ndarray) -> np.ndarray:
         values = np.transpose([options[column] for options, column in zip(self._options, selections.T, strict=True)])

@@ -153,7 +153,7 @@ def make_brief(
     if rule.loss is not None:
         if over == "worst":
             raise InputError(f"{criterion} is a mean over trials. For a worst case, use modified-crlb or crlb.")
-        two_step = model.input and not model.input.measured and assumptions.roles.input != "known"
+        two_step = model.shares_input and assumptions.roles.input != "known"
         estimator = find_estimator(estimator or (TWO_STEP if two_step else NLS)).name
 
     if count is None and budget is None:

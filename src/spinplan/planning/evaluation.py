@@ -1,7 +1,7 @@
 """`evaluate`: how precise a scan is, by the bound and by the real fitter."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ class Evaluation:
 
     def figures(self) -> dict[str, Any]:
         """The settings and the results, ready for JSON."""
-        figures = {
+        figures: dict[str, Any] = {
             "settings": self.scan.listed(),
             "duration": self.scan.duration(),
             "sd": dict(self.sd),
@@ -154,16 +154,19 @@ def score(scan: Scan, assumptions: Assumptions, trials: Trials | None = None) ->
     sd = bound_at(scan, assumptions, values)
     with np.errstate(divide="ignore", invalid="ignore"):
         relative = {name: sd[name] / abs(values[name]) for name in sd if values[name].any()}
-    means = [{name: float(x[: len(shares)] @ shares) for name, x in figures.items()} for figures in (sd, relative)]
-    worst = {name: float(x.max()) for name, x in relative.items()}
+    mean_sd, mean_relative = (
+        {name: float(x[: len(shares)] @ shares) for name, x in each.items()} for each in (sd, relative)
+    )
+    bound = Evaluation(
+        scan, assumptions, mean_sd, mean_relative, {name: float(x.max()) for name, x in relative.items()}, {}
+    )
     if trials is None:
-        return Evaluation(scan, assumptions, *means, worst, {})  # type: ignore[call-arg, arg-type]
-    errors = {
-        name: _error(x, trials.truth[name]) for name, x in trials.estimates(scan).items() if trials.truth[name].all()
-    }
-    told = trials.estimator is NLS and assumptions.roles.input not in (None, "known") and not scan.model.input.measured  # type: ignore[union-attr]
+        return bound
+    estimates, truth = trials.estimates(scan), trials.truth
+    errors = {name: _error(estimates[name], truth[name]) for name in estimates if truth[name].all()}
+    told = trials.estimator is NLS and scan.model.shares_input and assumptions.roles.input != "known"
     notes = ("nls was given the true input function; two-step estimates it.",) * told
-    return Evaluation(scan, assumptions, *means, worst, errors, trials.estimator.name, trials.count, notes)  # type: ignore[call-arg, arg-type]
+    return replace(bound, error=errors, estimator=trials.estimator.name, trials=trials.count, notes=notes)
 
 
 def bound_at(scan: Scan, assumptions: Assumptions, values: Values) -> dict[str, np.ndarray]:
@@ -177,7 +180,7 @@ def check_identified(evaluation: Evaluation) -> None:
     roles = evaluation.assumptions.roles
     if lost := [name for name in roles.targets if not np.isfinite(evaluation.sd[name])]:
         raise InputError(
-            f"{' and '.join(lost)} cannot be identified from {evaluation.scan.count} measurement(s) with these settings, "
+            f"{' and '.join(lost)} cannot be identified from {evaluation.scan.count} measurement(s) like these, "
             f"for some or all of the prior, while {', '.join(roles.free)} are unknown. Use more measurements with "
             "different settings, narrow the prior, or give some parameters with --known."
         )

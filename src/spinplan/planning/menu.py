@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -118,16 +119,16 @@ class Menu:
 
     def tangent(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A convex floor of the log of the cost, and its gradient, for real `counts` of each candidate."""
-        return _tangents(*self._table, counts)  # type: ignore[no-any-return]
+        return _tangents(*self._table, counts)
 
     @property
     def work(self) -> int:
         """Roughly the number of operations in one tangent."""
         return int(self._table[1].size)
 
-    def with_brief(self, **changes: object) -> "Menu":
+    def with_brief(self, **changes: Any) -> "Menu":
         """This menu for another count or budget, without computing its information again."""
-        menu = Menu(replace(self.brief, **changes))  # type: ignore[arg-type]
+        menu = Menu(replace(self.brief, **changes))
         vars(menu).update(items=self.items, _table=self._table)
         return menu
 
@@ -136,7 +137,7 @@ class Menu:
         return self.brief.constraints.spacing or (0 if self.brief.constraints.repeats else 1e-9)
 
     @cached_property
-    def _table(self) -> tuple[Objective, Array, Array]:
+    def _table(self) -> tuple[Objective, Any, Any]:
         """The objective, the information of each candidate, and that of the included measurements."""
         objective, include = self.brief.objective, self.brief.constraints.include
         varied = {name: np.append(values, include.get(name, [])) for name, values in self.items.items()}

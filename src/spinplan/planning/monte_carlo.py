@@ -43,14 +43,14 @@ class Trials:
         model = self.assumptions.model
         if self.count < _EXPERIMENTS:
             raise InputError(f"A Monte Carlo run needs at least {_EXPERIMENTS} trials; got {self.count}.")
-        if (self.estimator is TWO_STEP or self.shared) and (model.input is None or model.input.measured):
+        if (self.estimator is TWO_STEP or self.shared) and not model.shares_input:
             raise InputError(f"two-step estimates an input function, but {model.name} needs none. Use nls.")
 
     @cached_property
     def experiments(self) -> list[np.ndarray]:
         """The trials of each experiment."""
         model = self.assumptions.model
-        varies = model.input and not model.input.measured and set(self.assumptions.ranges) & self._common
+        varies = model.shares_input and set(self.assumptions.ranges) & self._common
         return np.array_split(np.arange(self.count), _EXPERIMENTS if varies else 1)
 
     @cached_property
@@ -104,7 +104,7 @@ class Trials:
         noise = type(assumptions.noise)
         problem = replace(problem, noise=noise, sigma=assumptions.sigma, magnitude=noise is Rician, expected=expected)
         voxels = Voxels(data, maps=maps)
-        if model.input and not model.input.measured:
+        if model.shares_input:
             problem = self._with_input(problem, voxels, truth)
         fitter = self.estimator.prepare(problem, self.seed)
         return dict(zip(fitter.problem.free, fitter(voxels).values, strict=True))

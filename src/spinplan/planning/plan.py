@@ -137,7 +137,7 @@ class Plan:
         return f"{sentence}{self.verdict}."
 
     def rescored(self, scan: Scan) -> "Plan":
-        """This plan with another scan, such as a rounded one. A bound on the cost holds only for the plan's own grid."""
+        """This plan with another scan, such as a rounded one. The bound holds only for the plan's own grid."""
         unchanged = all(np.array_equal(value, scan.arrays[name]) for name, value in self.scan.arrays.items())
         return self if unchanged else plan_of(self.brief, Scored.of(self.brief, scan), None, None, self.alternatives)
 

@@ -1,6 +1,7 @@
 """Precision against scan time, and the shortest scan that is precise enough."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,8 @@ def tradeoff(plan: Plan, counts: list[int] | None = None) -> dict[str, list[Eval
         counts = sorted(
             {*np.linspace(fewest, max(2 * plan.scan.count, fewest + 4), 5).astype(int).tolist(), plan.scan.count}
         )
-    space, curves = space_of(brief), {name: [] for name in ("designed", *plan.alternatives)}  # type: ignore[var-annotated]
+    space = space_of(brief)
+    curves: dict[str, list[Evaluation]] = {name: [] for name in ("designed", *plan.alternatives)}
     for count in counts:
         try:
             scan = plan.scan if count == plan.scan.count else _best(space, count=count)
@@ -81,9 +83,9 @@ def tradeoff(plan: Plan, counts: list[int] | None = None) -> dict[str, list[Eval
     return curves
 
 
-def _best(space: Space, proved: bool = False, **changes: object) -> Scan:
+def _best(space: Space, proved: bool = False, **changes: Any) -> Scan:
     if isinstance(space, Box):
-        return SEARCHES["default"](replace(space, brief=replace(space.brief, **changes))).scan  # type: ignore[arg-type]
+        return SEARCHES["default"](replace(space, brief=replace(space.brief, **changes))).scan
     menu = space.with_brief(**changes)
     return SEARCHES["default"](menu).scan if proved else menu.scan(quick(menu))
 

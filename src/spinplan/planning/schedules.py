@@ -20,7 +20,7 @@ def schedule_names(brief: Brief) -> list[str]:
 
 
 def usual_scan(brief: Brief, name: str, count: int, others: Values | None = None) -> Scan:
-    """A schedule by name, on the values that the brief allows. Varied settings that it leaves open come from `others`."""
+    """A schedule by name, on the values that the brief allows. `others` has the settings that it leaves open."""
     choose(dict.fromkeys(schedule_names(brief)), name, "schedule")
     model = brief.model
     varied = {setting: (others or {}).get(setting, extent(allowed)[1]) for setting, allowed in brief.vary.items()}

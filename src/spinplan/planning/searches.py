@@ -128,9 +128,9 @@ def _smooth(box: Box) -> tuple[np.ndarray, tuple[int, int]]:
     brief, rng = box.brief, np.random.default_rng(box.brief.seed)
     # A schedule of channels and frames starts, as in the flip-angle paper, from 5° in 90°. Others start evenly spread.
     first = {
-        name: np.linspace(*extent(allowed), brief.count)
+        name: np.linspace(*extent(allowed), box.layout.count)
         if brief.model.settings[name].per == "measurement"
-        else np.interp(5, [0, 90], extent(allowed))  # type: ignore[arg-type]
+        else np.interp(5, [0, 90], extent(allowed))
         for name, allowed in brief.vary.items()
         if brief.model.settings[name].per in ("measurement", "sample")
     }

@@ -28,9 +28,16 @@ def total(terms: Array, combine: Any = operator.add) -> Array:
     return reduce(combine, list(terms))
 
 
+def dot(first: Vector, second: Vector) -> Array:
+    """The inner product of each pair of vectors."""
+    return reduce(operator.add, [a * b for a, b in zip(first, second, strict=True)])
+
+
 def solve(matrix: Matrix, vector: Vector, damping: Array | float) -> list[Array]:
     """Solve (A + damping · diag A) x = b by an LDLᵀ factorisation. A zero row gives a zero in x."""
-    size, lower, inverse, x = len(vector), {}, [], list(vector)  # type: ignore[var-annotated]
+    size, x = len(vector), list(vector)
+    lower: dict[tuple[int, int], Array] = {}
+    inverse: list[Array] = []
     for i in range(size):
         scaled: list[Array] = []
         for j in range(i):

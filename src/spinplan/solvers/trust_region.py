@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from spinplan.engine import Array
-from spinplan.solvers.cholesky import Matrix, Vector, solve
+from spinplan.solvers.cholesky import Matrix, Vector, dot, solve
 
 #: Keeps a singular matrix solvable, and is far below what changes a well-posed result.
 RIDGE = 1e-13
@@ -49,7 +49,7 @@ class _State(NamedTuple):
 def minimise(
     expand: Callable[[Vector], Quadratic], start: Vector, lower: Any, upper: Any, patience: Patience, wanted: Array
 ) -> Solution:
-    """Minimise the `wanted` problems within bounds. One that has converged is frozen, so its batch has no effect on it."""
+    """Minimise the `wanted` problems within bounds. A converged one is frozen, so its batch cannot affect it."""
 
     def advance(state: _State) -> _State:
         old, new = state.best, expand(state.trial)
@@ -61,7 +61,7 @@ def minimise(
         damping = jnp.where(growth > 1, jnp.maximum(state.damping, 1e-5), state.damping) * growth
 
         matrix, descent = _without_blocked(quadratic, point, lower, upper)
-        promised = sum(s * d for s, d in zip(solve(matrix, descent, RIDGE), descent, strict=True))
+        promised = dot(solve(matrix, descent, RIDGE), descent)
         # The gain left after the coming step is about promised² / the last promise.
         settled = (promised <= 1e-3 * quadratic.misfit) & (promised**2 <= 1e-8 * quadratic.misfit * state.promised)
         stalled = (damping > 1e7) | (better & (gain <= 1e-10 * quadratic.misfit))
@@ -69,7 +69,7 @@ def minimise(
 
         step = solve(matrix, descent, jnp.where(settled, RIDGE, damping + RIDGE))
         trial = [jnp.clip(x + s, lo, hi) for x, s, lo, hi in zip(point, step, lower, upper, strict=True)]
-        expected = sum((t - x) * d for t, x, d in zip(trial, point, descent, strict=True))
+        expected = dot([t - x for t, x in zip(trial, point, strict=True)], descent)
         last_step = settled & ~old.converged  # too small to need a check
         point = [jnp.where(last_step, t, x) for t, x in zip(trial, point, strict=True)]
         return _State(state.iteration + 1, trial, damping, promised, expected, Solution(point, quadratic, converged))

@@ -1,6 +1,5 @@
 """Publishing and withdrawing the files of one series, or of the whole study."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,14 +7,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from spinplan.errors import InputError
-from spinplan.io.outputs import output_folder, written_files
+from spinplan.io.outputs import digest_of, output_folder, written_files
 from spinplan.io.text import reading
 
 
 def digest(path: Path) -> str:
     """The SHA-256 of a file."""
-    with reading(path, "a file"), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with reading(path, "a file"):
+        return digest_of(path)
 
 
 @contextmanager

@@ -1,0 +1,76 @@
+"""What every model must do, with no code of its own outside its declaration."""
+
+from functools import cache
+
+import nibabel
+import numpy as np
+import pytest
+
+import spinplan as sp
+from spinplan.engine import compiled
+from spinplan.information import sensitivities
+from spinplan.noise import Gaussian
+
+pytestmark = pytest.mark.parametrize("name", list(sp.MODELS))
+
+
+@cache
+def scan_of(name):
+    model = sp.MODELS[name]
+    return sp.standard_scan(name, "constant") if model.channels else sp.standard_scan(name, "log", count=8)
+
+
+def typical(scan):
+    return {name: parameter.centre for name, parameter in scan.model.parameters.items()}
+
+
+def known_input(scan):
+    shared = scan.model.input and not scan.model.input.measured
+    return {name: typical(scan)[name] for name in scan.model.input_parameters} if shared else {}
+
+
+def test_derivatives_match_finite_differences(name):
+    scan = scan_of(name)
+    values = typical(scan)
+    free = [name for name, value in values.items() if value]
+    slopes = compiled(lambda v: sensitivities(scan.model, free, v, scan.arrays, Gaussian, np.ones(scan.channels))[0])
+    for column, parameter in zip(slopes(values).T, free, strict=True):
+        signals = sp.simulate(scan, {parameter: values[parameter] * np.array([1 - 1e-6, 1 + 1e-6])})
+        difference = np.ravel(signals[1] - signals[0]) / (2e-6 * values[parameter])
+        np.testing.assert_allclose(column, difference, atol=1e-6 * abs(difference).max())
+
+
+def test_exact_data_gives_the_truth(name):
+    scan = scan_of(name)
+    targets = sp.evaluate(scan).assumptions.roles.targets
+    truth = {target: typical(scan)[target] * np.linspace(0.7, 1.2, 9) for target in targets}
+    maps = sp.fit(scan, sp.simulate(scan, truth), known=known_input(scan), noise=Gaussian(sigma=1e-4))
+    for target in targets:
+        np.testing.assert_allclose(maps[target], truth[target], rtol=2e-6)
+
+
+def test_the_fitter_reaches_the_bound(name):
+    scan = scan_of(name)
+    noise = Gaussian(sigma=sp.simulate(scan, {}).max() / 2000)
+    role = "known" if known_input(scan) else None
+    result = sp.evaluate(scan, prior=typical(scan), noise=noise, input=role, estimator="nls", trials=4000)
+    for target in result.assumptions.roles.targets:
+        assert result.error[target].rmse == pytest.approx(result.sd[target], rel=0.04)
+
+
+@pytest.mark.long
+def test_design_simulate_and_fit_by_command(name, command):
+    plan = command("design", name, "-o plan")
+    assert all(plan["cost"] <= other["cost"] for other in plan["alternatives"].values() if other["cost"])
+    command("simulate plan/plan.json -o phantom")
+    summary = command("fit plan/plan.json phantom -o maps")
+    tissue = nibabel.load("phantom/truth/labels.nii.gz").get_fdata() > 0
+    status = nibabel.load("maps/status.nii.gz").get_fdata()
+    assert (status[tissue] == 0).mean() > 0.8
+    assert (status[~tissue] == 0).mean() < 1e-3
+    for target in summary["targets"]:
+        found, sd, truth = (
+            nibabel.load(f"{path}.nii.gz").get_fdata()
+            for path in (f"maps/{target}", f"maps/{target}_sd", f"phantom/truth/{target}")
+        )
+        assert 0.88 < np.mean((abs(found - truth) < 1.96 * sd)[tissue & (status == 0)]) < 0.99
