@@ -13,7 +13,7 @@ from spinplan.noise import Noise
 from spinplan.scan import Scan
 from spinplan.signal import INPUT, Model, Values
 
-_BATCH = 2048
+_BATCH = 2056
 
 
 def simulate(scan: Scan, tissue: Mapping[str, Any], *, noise: Noise | None = None, seed: int = 0) -> np.ndarray:

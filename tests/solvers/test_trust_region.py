@@ -6,7 +6,7 @@ from scipy.optimize import lsq_linear
 
 from spinplan.engine import compiled
 from spinplan.solvers.cholesky import solve, total
-from spinplan.solvers.trust_region import Patience, Quadratic, minimise
+from spinplan.solvers.trust_region import Limits, Patience, Quadratic, minimise
 
 
 @compiled
@@ -18,7 +18,7 @@ def bounded_linear(matrix, target):
         return Quadratic(cost, cost, descent, [list(row[: i + 1]) for i, row in enumerate(normal)])
 
     start = [jnp.zeros(target.shape[1])] * 3
-    return minimise(expand, start, [-0.3] * 3, [0.3] * 3, Patience(200, 0.0), start[0] == 0)
+    return minimise(expand, start, Limits([-0.3] * 3, [0.3] * 3, [0.2] * 3), Patience(200, 0.0), start[0] == 0)
 
 
 @given(st.integers(0, 2**31))

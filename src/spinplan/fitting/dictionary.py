@@ -1,7 +1,7 @@
 """Starting values for any model: the nearest of a few signals that cover the bounds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +16,10 @@ from spinplan.simulation import predict
 from spinplan.solvers.cholesky import total
 
 _CANDIDATES = 2048
-#: The entries on a page for one, two, and more parameters besides the amplitude.
+#: The groups on a page. Each is one bit, so that those of both pages fit in an integer.
+_GROUPS = 15
+#: The entries on a page for one, two, and more parameters besides the amplitude. Signals that are long or
+#: folded get more, since a better start saves them more than the matching costs.
 _ENTRIES = (16, 64, 128)
 #: A model that so many entries cover worse than this, such as one that oscillates, gets the most that fit in a key.
 _COARSE, _MOST = 0.2, 256
@@ -45,7 +48,7 @@ class Page(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Dictionary:
-    """Two pages, stacked: one with the nuisance parameters at their typical values, and one across all bounds.
+    """Two pages, stacked: one of likely tissue, with typical nuisance parameters, and one across all bounds.
 
     Attributes:
         amplitude: Its place among the free parameters.
@@ -93,13 +96,14 @@ def build_dictionary(problem: Problem) -> Dictionary:
     # A measured input differs in every voxel, so no shared signal says anything about one.
     shaping = [] if problem.model.measures_input else [name for name in free if name != model.amplitude]
     main = [name for name in shaping if not model.parameters[name].nuisance] or shaping
-    sets = [_Candidates.of(problem, names) for names in ([main] if main == shaping else [main, shaping])]
+    likely = problem if len(main) < 2 else replace(problem, bounds={name: _likely(problem, name) for name in main})
+    sets = [_Candidates.of(likely, main), *([_Candidates.of(problem, shaping)] if len(shaping) > 1 else [])]
     folded = problem.magnitude and any(bool((found.atoms < -1e-9).any()) for found in sets)
-    size = _ENTRIES[min(len(shaping), 3) - 1] if shaping else 1
+    size = max(_ENTRIES[min(len(main), 3) - 1], 32 * folded, 64 * (problem.freedom > 24)) if shaping else 1
     pages, radii = zip(*(found.page(problem, folded, size) for found in sets), strict=True)
     if coarse := radii[0] > _COARSE:
         pages = tuple(found.page(problem, folded, _MOST)[0] for found in sets)
-    wide = pages[-1]._replace(groups=pages[-1].groups + _CANDIDATES * (len(pages) - 1))
+    wide = pages[-1]._replace(groups=pages[-1].groups << _GROUPS * (len(pages) - 1))
     return Dictionary(
         Page(*map(np.stack, zip(pages[0], wide, strict=True))),
         amplitude=free.index(model.amplitude) if model.amplitude in free else None,
@@ -136,7 +140,7 @@ class _Candidates:
         parts = 2 if len(names) > 1 else 4
         cells = (spread(count, len(names)) * parts).astype(int) @ parts ** np.arange(len(names))
         values = {name: column[kept] for name, column in values.items()}
-        return cls(signals[kept] / lengths[kept, None], lengths[kept], values, cells[kept] % _CANDIDATES)
+        return cls(signals[kept] / lengths[kept, None], lengths[kept], values, cells[kept])
 
     def page(self, problem: Problem, folded: bool, size: int) -> tuple[Page, float]:
         """A page of these candidates, and the largest distance from any of them to it, as a fraction."""
@@ -144,11 +148,24 @@ class _Candidates:
         if folded:
             patterns = (atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1])
             atoms, groups = abs(atoms), np.unique(patterns, return_inverse=True)[1]
+        groups = np.int32(1) << (groups % _GROUPS).astype(np.int32)
         points = atoms if problem.model.amplitude else atoms * (self.lengths / self.lengths.max())[:, None]
         chosen, radius = _cover(points, groups, size)
         values = np.array([column[chosen] for column in self.values.values()])
-        page = Page(atoms[chosen].astype("float32"), self.lengths[chosen], values, groups[chosen].astype("int32"))
+        page = Page(atoms[chosen].astype("float32"), self.lengths[chosen], values, groups[chosen])
         return page, radius
+
+
+def _likely(problem: Problem, name: str) -> tuple[float, float]:
+    """A parameter's typical range, three times as wide, within its bounds."""
+    (floor, ceiling), expected = problem.limits(name), problem.model.parameters[name].expected
+    if expected is None or not np.ndim(expected):
+        return floor, ceiling
+    low, high = np.ravel(expected)
+    low, high = (low * low / high, high * high / low) if floor > 0 else (2 * low - high, 2 * high - low)
+    margin = 0.1 * (ceiling - floor) if floor <= 0 and np.isfinite(ceiling - floor) else 0  # a start on a bound sticks
+    low, high = max(low, floor + margin), min(high, ceiling - margin)
+    return (low, high) if low < high else (floor, ceiling)
 
 
 def _scaled(problem: Problem, name: str, unit: np.ndarray) -> np.ndarray:

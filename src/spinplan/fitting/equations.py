@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from spinplan.additivity import is_additive, one_by_one
 from spinplan.engine import STATIC, Array
 from spinplan.fitting.problem import Problem
 from spinplan.fitting.voxels import NOISE_MAP
 from spinplan.noise import Noise, in_phase, over_samples
 from spinplan.signal import INPUT, Model, Values
 from spinplan.solvers.cholesky import Matrix, Vector
-from spinplan.solvers.trust_region import Quadratic
+from spinplan.solvers.trust_region import Limits, Quadratic
 
 
 @jax.tree_util.register_dataclass
@@ -36,10 +38,10 @@ class Equations:
     logarithmic: tuple[bool, ...] = field(metadata=STATIC)
     noise: type[Noise] = field(metadata=STATIC)
     folded: bool = field(metadata=STATIC)
+    additive: bool = field(metadata=STATIC)
     settings: Values
     known: Values
-    lower: list[float]
-    upper: list[float]
+    limits: Limits
     sigma: np.ndarray
 
     @classmethod
@@ -55,10 +57,10 @@ class Equations:
             tuple(logarithmic.tolist()),
             problem.noise,
             folded,
+            is_additive(problem.model),
             problem.scan.arrays,
             known,
-            list(limits[:, 0]),
-            list(limits[:, 1]),
+            Limits(limits[:, 0], limits[:, 1], np.where(logarithmic, 1.0, np.ptp(limits, axis=1) / 4)),
             problem.sigma,
         )
 
@@ -78,23 +80,37 @@ class Equations:
     def point(self, values: Vector) -> list[Array]:
         """The inverse of `values`, within the bounds."""
         point = [jnp.log(jnp.maximum(v, 1e-300)) if log else v for v, log in zip(values, self.logarithmic, strict=True)]
-        return [jnp.clip(x, low, high) for x, low, high in zip(point, self.lower, self.upper, strict=True)]
+        return self.limits.clip(point)
 
     def signal(self, point: Vector, chunk: Chunk) -> Array:
         """The noise-free signal in units of sigma, (channels, measurements, voxels)."""
         own = {**chunk.known, **dict(zip(self.free, self.values(point), strict=True))}
-        signal = jax.vmap(lambda values: self.model({**self.known, **values}, self.settings), -1, -1)(own)
+
+        def of_voxels(settings: Values) -> Array:
+            return jax.vmap(lambda values: self.model({**self.known, **values}, settings), -1, -1)(own)
+
+        # vmap keeps its axis first in all that it computes. Mapping over measurements too leaves voxels last.
+        signal = one_by_one(self.model, of_voxels, self.settings) if self.additive else of_voxels(self.settings)
         return (abs(signal) if self.folded else signal) * chunk.scale
 
     def linearise(self, point: Vector, chunk: Chunk) -> tuple[Array, list[Array]]:
         """The signal, and its derivative along each coordinate."""
-        signal, tangent = jax.linearize(lambda x: self.signal(x, chunk), list(point))
-        unknowns = range(len(point))
-        return signal, [tangent([jnp.full_like(point[0], i == j) for j in unknowns]) for i in unknowns]
+
+        def along(direction: Any) -> tuple[Array, Array]:
+            tangent = [jnp.full_like(point[0], step) for step in direction]
+            return jax.jvp(lambda x: self.signal(x, chunk), [list(point)], [tangent])
+
+        if self.additive:  # one direction at a time, so that the zeros fold away
+            signals, columns = zip(*(along(direction) for direction in np.eye(len(point))), strict=True)
+            return signals[0], list(columns)
+        signal, stacked = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(point)))  # all in one pass over the frames
+        return signal, list(stacked)
 
     def information(self, signal: Array, columns: Vector) -> Matrix:
         """The lower triangle of the Fisher information."""
         weight = self.noise.information(signal)
+        if self.folded:  # A magnitude at a zero crossing has no information on average, but still holds the curve there.
+            weight = jnp.maximum(weight, 0.5)
         return [[over_samples(weight * row * column) for column in columns[: i + 1]] for i, row in enumerate(columns)]
 
     def expand(self, point: Vector, chunk: Chunk) -> Quadratic:

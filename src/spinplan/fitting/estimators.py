@@ -32,7 +32,7 @@ class Likelihood:
 
     def prepare(self, problem: Problem, seed: int) -> Fitter:
         dictionary = build_dictionary(problem)
-        return Fitter(problem, MaximumLikelihood(dictionary, chdtri(max(problem.freedom, 1), 0.02)), dictionary.folded)
+        return Fitter(problem, MaximumLikelihood(dictionary, chdtri(max(problem.freedom, 1), 0.005)), dictionary.folded)
 
 
 NLS = Likelihood("nls")

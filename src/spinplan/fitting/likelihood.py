@@ -20,8 +20,7 @@ from spinplan.status import Status
 
 class _Attempts(NamedTuple):
     best: Solution
-    tried: Array  # the group of each start so far, (STARTS, voxels)
-    poor: Array  # the first start ended badly
+    tried: Array  # one bit for each group that has given a start
 
 
 @jax.tree_util.register_dataclass
@@ -29,7 +28,7 @@ class _Attempts(NamedTuple):
 class MaximumLikelihood:
     """Descends from the nearest entry, and from other starts where that leaves a doubt.
 
-    A fit is poor if it ends at a bound or with a sum of squares above `poor_misfit`.
+    A fit is poor if it does not converge, or ends at a bound or with a sum of squares above `poor_misfit`.
     """
 
     dictionary: Dictionary
@@ -44,55 +43,49 @@ class MaximumLikelihood:
         dictionary, data = self.dictionary, in_phase(chunk.data)
         energy, data = over_samples(data**2), data.reshape(-1, data.shape[-1])
 
-        def nearest(page: Page, tried: Sequence[Array] | Array) -> tuple[Vector, Match]:
-            seen = reduce(jnp.logical_or, [page.groups[:, None] == group for group in tried], jnp.array(False))
+        def nearest(page: Page, tried: Array | int) -> tuple[Vector, Match]:
+            seen = page.groups[:, None] & tried
             match = dictionary.best(page, jnp.where(seen, 0, dictionary.scores(page, data)))
             if dictionary.amplitude is not None:
                 match.values[dictionary.amplitude] /= chunk.scale[0, 0] * equations.sigma[0]  # a voxel's own sigma
             return equations.point(match.values), match
 
         def descend(start: Vector, wanted: Array) -> Solution:
-            bounds = (equations.lower, equations.upper)
-            return minimise(lambda point: equations.expand(point, chunk), start, *bounds, effort.patience, wanted)
+            return minimise(lambda point: equations.expand(point, chunk), start, equations.limits, effort.patience, wanted)
 
         def attempt(index: Array, state: _Attempts) -> _Attempts:
             first = index == 0
             start, match = nearest(dictionary.page(index * 2 // STARTS), state.tried)
-            wanted, group = first | (effort.thorough | state.poor) & match.found, match.group
+            wanted, group = first | (effort.thorough | poor(state.best)) & match.found, match.group
             if dictionary.folded:
                 start, wanted, group = jax.lax.cond(
                     (index == 1) | (index == STARTS - 1),
-                    lambda: (*_mirrored(equations, chunk, state.best), state.tried[index]),
+                    lambda: (*_mirrored(equations, chunk, state.best), 0 * group),
                     lambda: (start, wanted, group),
                 )
             found = descend(start, wanted)
             wins = first | (found.quadratic.cost < state.best.quadratic.cost)
             best = jax.tree.map(lambda new, old: jnp.where(wins, new, old), found, state.best)
-            # Until the last pass, a start that is still moving might yet win.
-            settled = found.converged & (first | state.best.converged)
-            best = best._replace(converged=jnp.where(effort.patience.stragglers > 0, settled, best.converged))
-            poor = state.poor | first & ((found.quadratic.misfit > self.poor_misfit) | _at_edge(equations, found))
-            return _Attempts(best, state.tried.at[index].set(group), poor)
+            return _Attempts(best, state.tried | group)
+
+        def poor(solution: Solution) -> Array:
+            return (solution.quadratic.misfit > self.poor_misfit) | equations.limits.reached(solution.point) | ~solution.converged
 
         if dictionary.grouped:
-            none = jnp.full((STARTS, len(energy)), -1, jnp.int32)
-            before = _Attempts(unstarted([energy] * len(equations.free)), none, energy < 0)
-            solution, _, poor = jax.lax.fori_loop(0, effort.starts, attempt, before)
-            doubtful = poor | (_mirrored(equations, chunk, solution)[1] if dictionary.folded else False)
-            solution = solution._replace(converged=solution.converged & ((effort.starts > 1) | ~doubtful))
+            before = _Attempts(unstarted([energy] * len(equations.free)), jnp.zeros(len(energy), jnp.int32))
+            solution = jax.lax.fori_loop(0, effort.starts, attempt, before).best
+            doubtful = poor(solution) & (effort.starts < STARTS)
+            if dictionary.folded:
+                doubtful |= _mirrored(equations, chunk, solution)[1] & (effort.starts < 2)
+            solution = solution._replace(converged=solution.converged & ~doubtful)
         else:
-            solution = descend(nearest(dictionary.page(0), ())[0], jnp.ones(len(energy), bool))
+            solution = descend(nearest(dictionary.page(0), 0)[0], jnp.ones(len(energy), bool))
 
         point, amplitude = list(solution.point), dictionary.amplitude
         signless = equations.noise is not Gaussian or equations.folded  # such data cannot tell the amplitude's sign
         if amplitude is not None and signless and not equations.logarithmic[amplitude]:
             point[amplitude] = abs(point[amplitude])
-        return solution._replace(point=point), _at_edge(equations, solution)
-
-
-def _at_edge(equations: Equations, solution: Solution) -> Array:
-    limits = zip(solution.point, equations.lower, equations.upper, strict=True)
-    return reduce(jnp.logical_or, [(x <= low) | (x >= high) for x, low, high in limits])
+        return solution._replace(point=point), equations.limits.reached(solution.point)
 
 
 def _mirrored(equations: Equations, chunk: Chunk, solution: Solution) -> tuple[Vector, Array]:
@@ -106,5 +99,4 @@ def _mirrored(equations: Equations, chunk: Chunk, solution: Solution) -> tuple[V
     added = 4 * data * (signal - data * leverage)
     least = total(added.reshape(-1, added.shape[-1]), jnp.minimum)
     steps = [over_samples(jnp.where(added <= least + 1e-9 * abs(least), -2 * data * pull, 0)) for pull in pulls]
-    moved = zip(solution.point, steps, equations.lower, equations.upper, strict=True)
-    return [jnp.clip(x + step, low, high) for x, step, low, high in moved], least < 2
+    return equations.limits.clip([x + step for x, step in zip(solution.point, steps, strict=True)]), least < 2

@@ -44,13 +44,9 @@ class Perceptron:
         )
         # A network answers from within its range whatever it is shown. One Newton step tells where the data points.
         quadratic = equations.expand(point, chunk)
-        steps = zip(
-            point, solve(quadratic.matrix, quadratic.descent, RIDGE), equations.lower, equations.upper, strict=True
-        )
-        outside = [
-            (jnp.minimum(x, x + step) <= low) | (jnp.maximum(x, x + step) >= high) for x, step, low, high in steps
-        ]
-        return Solution(point, quadratic, jnp.ones(size.shape, bool)), jnp.stack(outside).any(axis=0)
+        ahead = [x + step for x, step in zip(point, solve(quadratic.matrix, quadratic.descent, RIDGE), strict=True)]
+        outside = equations.limits.reached(point) | equations.limits.reached(ahead)
+        return Solution(point, quadratic, jnp.ones(size.shape, bool)), outside
 
 
 @dataclass(frozen=True)

@@ -69,13 +69,16 @@ def _from_residuals(survey: Survey, kind: Kind) -> np.ndarray | None:
 
 
 def _from_background(survey: Survey, kind: Kind) -> np.ndarray | None:
-    data = survey.everywhere.data
+    data = survey.everywhere.data[:: survey.everywhere.data.size // 2**18 + 1]
     sigma = background_sigma(data, kind.draws) if len(data) else None
     return sigma if sigma is not None and sigma.min() < survey.level / 4 else None
 
 
 def _from_mppca(survey: Survey, kind: Kind) -> np.ndarray | None:
-    return np.array([mppca_sigma(images) for images in _channel_images(survey, kind)])
+    if survey.problem.scan.count < 16:  # so few measurements need the image's structure
+        return np.array([mppca_sigma(images) for images in _channel_images(survey, kind)])
+    rows = survey.everywhere.take(survey.everywhere.sample(2048)).seen_by(kind.noise).data
+    return np.array([mppca_sigma(channel) for channel in rows.swapaxes(0, 1)])
 
 
 def _from_neighbours(survey: Survey, kind: Kind) -> np.ndarray | None:

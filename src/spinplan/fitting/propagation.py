@@ -25,7 +25,7 @@ def inherited_variance(
     def batch(part: tuple[np.ndarray, Values, np.ndarray]) -> np.ndarray:
         return np.asarray(_inherited(*shared, fitter.rows(part[0]), *part[1:]))
 
-    return in_batches(batch, (voxels.data, dict(voxels.maps), values.T), 256).T
+    return in_batches(batch, (voxels.data, dict(voxels.maps), values.T), 264).T
 
 
 def _variance(equations: Equations, roots: Values, rows: Array, maps: Values, values: Array) -> Array:

@@ -4,7 +4,7 @@ The inflow is constant from one substrate reading to the next, so each step has 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ import numpy as np
 
 from spinplan.engine import Array
 from spinplan.errors import InputError
+from spinplan.solvers.cholesky import dot, total
 
 PROFILE_NODES = 8
 
@@ -30,12 +31,12 @@ class Readout(NamedTuple):
     left: Array
 
 
-def readout(flip: Array, scale: Array) -> Readout:
+def readout(flip: Array, scale: Array, weight: Array | float = 1.0) -> Readout:
     """The effect of `flip` (channels, frames, pulses; degrees) at positions that see `scale` times the angle."""
     angle = jnp.radians(flip)[..., None] * scale
     left = jnp.cumprod(jnp.cos(angle), axis=2)
     before = jnp.concatenate([jnp.ones_like(left[:, :, :1]), left[:, :, :-1]], axis=2)
-    return Readout((jnp.sin(angle) * before).mean(axis=2), left[:, :, -1])
+    return Readout(weight * (jnp.sin(angle) * before).mean(axis=2), left[:, :, -1])
 
 
 def filled(rate: Array, time: Array) -> Array:
@@ -46,54 +47,62 @@ def filled(rate: Array, time: Array) -> Array:
     return time * jnp.where(small, 1 - x / 2 + x**2 / 6 - x**3 / 24, (1 - jnp.exp(-safe)) / safe)
 
 
-def substrate(loss: Array, inflow: Array, left: Array, tr: Array) -> Array:
-    """The substrate's magnetisation before each reading, (frames, positions), starting from none."""
-    return _recurrence(jnp.zeros_like(left[0]), jnp.exp(-loss * tr) * left, (filled(loss, tr) * inflow)[:, None])
-
-
 def inflow_between(loss: Array, before: Array, left: Array, tr: Array) -> Array:
-    """The inverse of `substrate` for one position: the inflow that carries each reading to the next."""
-    inflow = (before[1:, 0] - jnp.exp(-loss * tr) * (left * before)[:-1, 0]) / filled(loss, tr)
-    return jnp.concatenate([inflow, inflow[-1:]])  # after the last reading, it carries on
+    """The constant inflow that carries the substrate from each reading to the next. After the last, it carries on."""
+    inflow = (before[1:] - jnp.exp(-loss * tr) * (left * before)[:-1]) / filled(loss, tr)
+    return jnp.concatenate([inflow, inflow[-1:]])
 
 
-def product_signals(
-    products: Sequence[Product],
-    initial: Sequence[Array | float],
-    loss: Array,
-    before: Array,
-    inflow: Array,
-    pulses: Readout,
-    tr: Array,
-    offset: Array,
+def signals(
+    loss: Array, products: Sequence[Product], initial: Sequence[Array], inflow: Array, pulses: Readout, tr: Array, offset: Array
 ) -> list[Array]:
-    """The signal of each product, (frames, positions). `before` is the substrate before each of its readings."""
-    after, signals = before * pulses.left[0], []
-    for channel, ((rate, relaxation), first) in enumerate(zip(products, initial, strict=True), 1):
+    """The signal (frames) of the substrate, which is lost at the rate `loss`, and of each product.
 
-        def formed(time: Array, rate: Array = rate, relaxation: Array = relaxation) -> Array:
-            """The product that has formed, and is left, `time` after each substrate reading."""
-            passed = jnp.exp(-relaxation * time) * filled(loss - relaxation, time)
-            return rate * passed * after + (rate * (filled(relaxation, time) - passed) / loss * inflow)[:, None]
+    `initial` is the magnetisation of each at the first reading of the substrate, or at its own if that is earlier.
+    """
+    shape = pulses.left[0, 0].shape
+    lags = [offset[channel] - offset[0] for channel in range(1, len(initial))]
+    steps = [_Step.of(loss, product, lag, tr) for product, lag in zip(products, lags, strict=True)]
+    # A product that is read ahead of the substrate has its reading n + 1 within the substrate's step n.
+    lefts = [jnp.where(lag < 0, jnp.roll(left, -1, axis=0), left) for lag, left in zip(lags, pulses.left[1:], strict=True)]
+    starts = [
+        (level * jnp.where(lag < 0, left[0] * step.after_reading, 1), level + jnp.zeros(shape))
+        for level, lag, left, step in zip(initial[1:], lags, pulses.left[1:], steps, strict=True)
+    ]
+    kept, gained = jnp.exp(-loss * tr), filled(loss, tr)
 
-        # A product that is read ahead of the substrate has its reading n + 1 within the substrate's step n.
-        lag = offset[channel] - offset[0]
-        ahead = lag < 0
-        lag = jnp.where(ahead, lag + tr, lag)
-        by_reading = formed(lag)
-        # From one reading of the product to the next, less what had formed by the first and so was already counted.
-        gained = jnp.exp(-relaxation * lag) * formed(tr) - jnp.exp(-relaxation * tr) * by_reading
-        gained = gained + jnp.roll(by_reading, -1, axis=0)
-        gained = jnp.where(ahead, jnp.concatenate([by_reading[:1], gained[:-1]]), gained)
-        start = first + jnp.where(ahead, 0, by_reading[0])
-        level = _recurrence(start, jnp.exp(-relaxation * tr) * pulses.left[channel], gained)
-        signals.append(level * pulses.signal[channel])
-    return signals
+    def frame(state: tuple[Array, list[tuple[Array, Array]]], now: tuple[Array, Array, Array, list[Array]]) -> Any:
+        (substrate, pools), (flow, gains, substrate_left, products_left) = state, now
+        after, seen, following = substrate * substrate_left, [substrate], []
+        for (level, previous), step, lag, left in zip(pools, steps, lags, products_left, strict=True):
+            reading = dot(step.to_reading, (level, after, flow))
+            seen.append(jnp.where(lag < 0, previous, reading))
+            following.append((dot(step.whole, (level, after, flow)) - (1 - left) * reading * step.after_reading, reading))
+        return (kept * after + gained * flow, following), [total(x * gain) for x, gain in zip(seen, gains, strict=True)]
+
+    each_frame = (inflow, pulses.signal.swapaxes(0, 1), pulses.left[0], lefts)
+    return list(jax.lax.scan(frame, (initial[0] + jnp.zeros(shape), starts), each_frame, unroll=2)[1])
 
 
-def _recurrence(start: Array, kept: Array, gained: Array) -> Array:
-    """x[0] = start and x[n + 1] = kept[n] x[n] + gained[n], for as many frames as `kept` has."""
-    return jax.lax.scan(lambda x, step: (step[0] * x + step[1], x), start, (kept, gained))[1]
+class _Step(NamedTuple):
+    """What a product's own level, the substrate and the inflow each add to it: by its reading, and by the step's end.
+
+    `after_reading` is the share that survives from the one to the other.
+    """
+
+    to_reading: list[Array]
+    whole: list[Array]
+    after_reading: Array
+
+    @classmethod
+    def of(cls, loss: Array, product: Product, lag: Array, tr: Array) -> "_Step":
+        def shares(time: Array) -> list[Array]:
+            kept = jnp.exp(-product.relaxation * time)
+            passed = kept * filled(loss - product.relaxation, time)
+            return [kept, product.rate * passed, product.rate * (filled(product.relaxation, time) - passed) / loss]
+
+        delay = jnp.where(lag < 0, lag + tr, lag)
+        return cls(shares(delay), shares(tr), jnp.exp(-product.relaxation * (tr - delay)))
 
 
 def profile_nodes(profile: np.ndarray) -> np.ndarray:

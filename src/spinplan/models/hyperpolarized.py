@@ -93,10 +93,8 @@ def pyruvate(
     and leaves cos(B1 flip). The input's form is A0 (t − t0)^gamma exp(−(t − t0) / beta).
     """
     products, loss = _products(R1P, (kPL, R1L), (kPB, R1B), (kPA, R1A))
-    reading, inflow = exchange.readout(flip * pulses, B1 * profile[0]), kTRANS * input
-    before = exchange.substrate(loss, inflow, reading.left[0], tr)
-    signals = exchange.product_signals(products, [0.0] * len(products), loss, before, inflow, reading, tr, offset)
-    return (jnp.stack([before * reading.signal[0], *signals]) * profile[1]).sum(axis=-1)
+    reading, empty = exchange.readout(flip * pulses, B1 * profile[0], profile[1]), [jnp.zeros(())] * len(flip)
+    return kTRANS * jnp.stack(exchange.signals(loss, products, empty, input, reading, tr, offset))
 
 
 def perfused(
@@ -116,9 +114,9 @@ def perfused(
 ) -> Array:
     """The pyruvate signal of tissue that a bolus feeds, for simulations and designs."""
     _, loss = _products(R1P, (kPL, R1P), (kPB, R1P), (kPA, R1P))
-    reading = exchange.readout(flip * pulses, B1[None])
-    before = exchange.substrate(loss, kTRANS * bolus(t0, gamma, beta, A0, flip, tr), reading.left[0], tr)
-    return (before * reading.signal[0])[:, 0]
+    reading = exchange.readout(flip[:1] * pulses, B1[None])
+    inflow = kTRANS * bolus(t0, gamma, beta, A0, flip, tr)
+    return exchange.signals(loss, [], [jnp.zeros(())], inflow, reading, tr, jnp.zeros(1))[0]
 
 
 @model(name="pyruvate-inputless", reference="Khegai and others, 2014; Larson and others, 2018.", **EXPERIMENT)
@@ -146,11 +144,10 @@ def pyruvate_inputless(
     """
     products, loss = _products(R1P, (kPL, R1L), (kPB, R1B), (kPA, R1A))
     reading = exchange.readout(flip * pulses, B1[None])
-    before = _magnetisation(input, reading.signal[0, :, 0])[:, None]
-    inflow = exchange.inflow_between(loss, before, reading.left[0], tr)
-    initial = [level for level in (L0, B0, Ala0) if level is not None]
-    signals = exchange.product_signals(products, initial, loss, before, inflow, reading, tr, offset)
-    return jnp.stack([input, *(signal[:, 0] for signal in signals)])
+    before = _magnetisation(input, reading.signal[0, :, 0])
+    inflow = exchange.inflow_between(loss, before, reading.left[0, :, 0], tr)
+    initial = [level for level in (before[0], L0, B0, Ala0) if level is not None]
+    return jnp.stack([input, *exchange.signals(loss, products, initial, inflow, reading, tr, offset)[1:]])
 
 
 def _products(R1P: Array, *pairs: tuple[Array, Array]) -> tuple[list[Product], Array]:

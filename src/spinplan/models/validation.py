@@ -55,17 +55,7 @@ def _setting_fault(setting: Setting) -> str | None:
 
 def _function_fault(model: Model) -> str | None:
     count, channels = 7, len(model.channels) or 1
-    shapes: dict[str, Any] = {
-        "measurement": (count,),
-        "sample": (channels, count, 1),
-        "channel": (channels,),
-        "scan": (),
-        "table": 1,
-    }
-    settings = {}
-    for name, setting in model.settings.items():
-        value = next((x for x in (setting.default, setting.typical) if x is not None), np.mean(setting.limits or 1.0))
-        settings[name] = (setting.prepare or np.asarray)(np.full(shapes[setting.per], float(value)))
+    settings = model.example_settings(count)
     values = {name: parameter.centre for name, parameter in model.parameters.items()}
     call = compiled(lambda values, settings: model(values, settings))
     try:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from spinplan.additivity import is_additive
 from spinplan.engine import Array, compiled, in_batches, resident
 from spinplan.errors import InputError
 from spinplan.formula import calculate
@@ -17,29 +18,14 @@ from spinplan.planning.objective import Objective, Tissue
 from spinplan.planning.space import listed
 from spinplan.scan import Scan, prepared
 from spinplan.search.choice import Choice
-from spinplan.signal import Model, Values
+from spinplan.signal import Values
 
 
-def is_additive(brief: Brief) -> bool:
-    """Whether each measurement depends on its own settings alone, so that information adds over measurements.
-
-    This is tested on the model's function: any part of a schedule, in any order, must give the same signals.
-    """
-    model = brief.model
-    constant = all(
-        np.ptp(value) == 0
-        for name, value in brief.settings.items()
-        if model.settings[name].per == "measurement" and value.size > 1
-    )
-    if model.input or not constant or any(model.settings[name].per != "measurement" for name in brief.vary):
-        return False
-    if any(setting.per == "sample" for setting in model.settings.values()):
-        return False
-    rng = np.random.default_rng(0)
-    tissue = brief.assumptions.draw(4, rng)
-    varied = {name: rng.choice(listed(allowed), 24) for name, allowed in brief.vary.items()}
-    whole, alone = _together_and_alone(model, tissue, _arrays(brief, varied))
-    return bool(np.allclose(whole, alone, rtol=1e-10, atol=0, equal_nan=True))
+def is_exchangeable(brief: Brief) -> bool:
+    """Whether a schedule is just a set of measurements, each of which adds its own information."""
+    kinds = {name: setting.per for name, setting in brief.model.settings.items()}
+    constant = all(len(np.unique(x)) == 1 for name, x in brief.settings.items() if kinds[name] == "measurement")
+    return constant and all(kinds[name] == "measurement" for name in brief.vary) and is_additive(brief.model)
 
 
 @dataclass(frozen=True)
@@ -166,17 +152,6 @@ def _arrays(brief: Brief, varied: Values) -> dict[str, np.ndarray]:
     return {name: prepared(model, name, value, count) for name, value in {**fixed, **varied}.items()}
 
 
-def _signals_both_ways(model: Model, tissue: Values, settings: Values) -> tuple[Array, Array]:
-    listed = {name: values for name, values in settings.items() if model.settings[name].per == "measurement"}
-
-    def alone(values: Values) -> Array:
-        return jax.vmap(lambda one: model(values, {**settings, **one})[:, 0], 0, 1)(
-            {n: x[:, None] for n, x in listed.items()}
-        )
-
-    return jax.vmap(model, (0, None))(tissue, settings), jax.vmap(alone)(tissue)
-
-
 def _each_measurement(tissue: Tissue, settings: Values) -> Array:
     each = tissue.information(settings, each_sample=True)
     return each.reshape(len(tissue.sigma), -1, *each.shape[1:]).sum(axis=0)
@@ -193,7 +168,6 @@ def _floor_and_gradient(objective: Objective, table: Array, included: Array, cou
     return value, slope.reshape(len(counts), -1) @ rows.T
 
 
-_together_and_alone = compiled(_signals_both_ways, 0)
 _contributions = compiled(_each_measurement)
 _costs = compiled(_selection_costs)
 _tangents = compiled(_floor_and_gradient)

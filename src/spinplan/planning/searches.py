@@ -12,7 +12,7 @@ from spinplan.errors import InputError
 from spinplan.planning.box import Box
 from spinplan.planning.brief import Brief
 from spinplan.planning.evaluation import make_trials
-from spinplan.planning.menu import Menu, is_additive
+from spinplan.planning.menu import Menu, is_exchangeable
 from spinplan.planning.monte_carlo import Trials
 from spinplan.planning.space import extent, is_discrete
 from spinplan.progress import track
@@ -35,7 +35,7 @@ class Found(NamedTuple):
 
 def space_of(brief: Brief) -> Space:
     """A menu where measurements are independent and on a grid, else a box."""
-    additive = is_additive(brief)
+    additive = is_exchangeable(brief)
     if additive and all(map(is_discrete, brief.vary.values())) and not brief.smoothing:
         return Menu(brief)
     if brief.constraints or not brief.count:

@@ -1,6 +1,7 @@
 """A bounded Levenberg-Marquardt method for a batch of small problems, one on each element of the arrays."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -30,6 +31,23 @@ class Solution(NamedTuple):
     converged: Array
 
 
+class Limits(NamedTuple):
+    """For each variable, its bounds and the most that one step may change it by."""
+
+    lower: Any
+    upper: Any
+    stride: Any
+
+    def clip(self, point: Vector) -> list[Array]:
+        """The nearest point within the bounds."""
+        return [jnp.clip(x, low, high) for x, low, high in zip(point, self.lower, self.upper, strict=True)]
+
+    def reached(self, point: Vector) -> Array:
+        """Whether a point lies on or beyond a bound."""
+        limits = zip(point, self.lower, self.upper, strict=True)
+        return reduce(jnp.logical_or, [(x <= low) | (x >= high) for x, low, high in limits])
+
+
 class Patience(NamedTuple):
     """A batch stops after `iterations`, or once no more than the fraction `stragglers` is still moving."""
 
@@ -41,14 +59,13 @@ class _State(NamedTuple):
     iteration: Array
     trial: Vector
     damping: Array
+    stretch: Array  # the length of the step to `trial`, over that of the damped one
     promised: Array  # the gain of an undamped step
     expected: Array  # the gain of the step to `trial`
     best: Solution
 
 
-def minimise(
-    expand: Callable[[Vector], Quadratic], start: Vector, lower: Any, upper: Any, patience: Patience, wanted: Array
-) -> Solution:
+def minimise(expand: Callable[[Vector], Quadratic], start: Vector, limits: Limits, patience: Patience, wanted: Array) -> Solution:
     """Minimise the `wanted` problems within bounds. A converged one is frozen, so its batch cannot affect it."""
 
     def advance(state: _State) -> _State:
@@ -56,23 +73,26 @@ def minimise(
         gain = old.quadratic.cost - new.cost
         better = (gain >= 0) & ~old.converged
         point, quadratic = jax.tree.map(lambda a, b: jnp.where(better, a, b), (state.trial, new), old[:2])
-        # A gain far below the expected one means that the step overshot, even though it is kept.
-        growth = jnp.where(better, jnp.where(gain < 0.25 * state.expected, 4.0, 0.1), 10.0)
-        damping = jnp.where(growth > 1, jnp.maximum(state.damping, 1e-5), state.damping) * growth
+        damping = jnp.where(better, state.damping * 0.2, jnp.maximum(state.damping * 10, 3e-4))
 
-        matrix, descent = _without_blocked(quadratic, point, lower, upper)
+        matrix, descent = _without_blocked(quadratic, point, limits)
         promised = dot(solve(matrix, descent, RIDGE), descent)
         # The gain left after the coming step is about promised² / the last promise.
         settled = (promised <= 1e-3 * quadratic.misfit) & (promised**2 <= 1e-8 * quadratic.misfit * state.promised)
         stalled = (damping > 1e7) | (better & (gain <= 1e-10 * quadratic.misfit))
         converged = old.converged | settled | stalled
 
+        # With large residuals the matrix misjudges the curvature, and steps creep or zigzag. The last gain says by how much.
+        slow = better & ~settled & (promised > 0.05 * state.promised) & (state.expected > 0.5 * state.stretch * state.promised)
+        measured = state.stretch / jnp.maximum(2 - gain / state.expected, 0.2 * state.stretch)
         step = solve(matrix, descent, jnp.where(settled, RIDGE, damping + RIDGE))
-        trial = [jnp.clip(x + s, lo, hi) for x, s, lo, hi in zip(point, step, lower, upper, strict=True)]
+        longest = reduce(jnp.maximum, [abs(s) / stride for s, stride in zip(step, limits.stride, strict=True)])
+        stretch = jnp.minimum(jnp.where(slow, jnp.maximum(measured, 0.3), 1), 1 / longest)
+        trial = limits.clip([x + stretch * s for x, s in zip(point, step, strict=True)])
         expected = dot([t - x for t, x in zip(trial, point, strict=True)], descent)
         last_step = settled & ~old.converged  # too small to need a check
         point = [jnp.where(last_step, t, x) for t, x in zip(trial, point, strict=True)]
-        return _State(state.iteration + 1, trial, damping, promised, expected, Solution(point, quadratic, converged))
+        return _State(state.iteration + 1, trial, damping, stretch, promised, expected, Solution(point, quadratic, converged))
 
     def unfinished(state: _State) -> Array:
         moving = jnp.mean(~state.best.converged, dtype=jnp.float32)
@@ -80,7 +100,7 @@ def minimise(
 
     # The first pass through the loop evaluates the start, so that the model is compiled only once.
     zero = jnp.zeros_like(start[0])
-    first = _State(jnp.array(0), list(start), zero + 1e-6, zero, zero, unstarted(start)._replace(converged=~wanted))
+    first = _State(jnp.array(0), list(start), zero + 1e-6, zero, zero, zero, unstarted(start)._replace(converged=~wanted))
     return jax.lax.while_loop(unfinished, advance, first).best
 
 
@@ -91,10 +111,11 @@ def unstarted(point: Vector) -> Solution:
     return Solution(list(point), nothing, zero > 0)
 
 
-def _without_blocked(quadratic: Quadratic, point: Vector, lower: Vector, upper: Vector) -> tuple[Matrix, Vector]:
+def _without_blocked(quadratic: Quadratic, point: Vector, limits: Limits) -> tuple[Matrix, Vector]:
     """The system with the variables held still that lie on a bound and push against it."""
     descent, matrix = quadratic.descent, quadratic.matrix
-    free = [jnp.where(d > 0, x < hi, x > lo) for d, x, lo, hi in zip(descent, point, lower, upper, strict=True)]
+    pushes = zip(descent, point, limits.lower, limits.upper, strict=True)
+    free = [jnp.where(d > 0, x < high, x > low) for d, x, low, high in pushes]
     return (
         [[*(jnp.where(free[i] & free[j], row[j], 0) for j in range(i)), row[i]] for i, row in enumerate(matrix)],
         [jnp.where(f, d, 0) for f, d in zip(free, descent, strict=True)],
