@@ -1,8 +1,6 @@
 """How spinplan calls JAX: compiled, in float64, and without changing the caller's own JAX settings."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -39,17 +37,6 @@ def resident(tree: T) -> T:
 def on_accelerator() -> bool:
     """Whether JAX computes on a GPU or the like."""
     return jax.default_backend() != "cpu"
-
-
-def in_parallel(function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
-    """`map` on one thread a core. Compiled code releases the interpreter lock."""
-    jobs = list(jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if min(len(jobs), cores) < 2:
-        yield from map(function, jobs)
-        return
-    with ThreadPoolExecutor(cores) as pool:
-        yield from pool.map(function, jobs)
 
 
 def padded(rows: np.ndarray, length: int) -> np.ndarray:

@@ -202,7 +202,13 @@ class Model:
     def example_settings(self, count: int) -> dict[str, np.ndarray]:
         """Plausible settings as the function takes them, different in every measurement, for probing it."""
         rng, channels, settings = np.random.default_rng(0), len(self.channels) or 1, {}
-        shapes = {"measurement": (count,), "sample": (channels, count, 1), "channel": (channels,), "scan": (), "table": (1,)}
+        shapes = {
+            "measurement": (count,),
+            "sample": (channels, count, 1),
+            "channel": (channels,),
+            "scan": (),
+            "table": (1,),
+        }
         for name, setting in self.settings.items():
             usual = next(x for x in (setting.default, setting.typical, 1.0) if x is not None and np.isfinite(x))
             limits = setting.limits or (usual, (usual or 1) * 2 if setting.per == "measurement" else usual)

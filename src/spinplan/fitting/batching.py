@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtri
 
-from spinplan.engine import in_parallel, on_accelerator, padded, resident
+from spinplan.engine import on_accelerator, padded, resident
 from spinplan.fitting.equations import Equations
 from spinplan.fitting.kernel import STARTS, Checks, Effort, Estimates, Method, fit_block
 from spinplan.fitting.problem import Problem
@@ -15,6 +15,7 @@ from spinplan.noise import Complex
 from spinplan.progress import track
 from spinplan.solvers.trust_region import Patience
 from spinplan.status import Status
+from spinplan.threads import in_parallel
 
 # Each pass gathers the voxels that the one before left unfinished, and gives them longer and more starts.
 _PASSES = ((Patience(15, 0.03), 1), (Patience(25, 0.03), 2), (Patience(40, 0.05), STARTS), (Patience(200, 0.0), STARTS))

@@ -109,7 +109,9 @@ class Equations:
     def information(self, signal: Array, columns: Vector) -> Matrix:
         """The lower triangle of the Fisher information."""
         weight = self.noise.information(signal)
-        if self.folded:  # A magnitude at a zero crossing has no information on average, but still holds the curve there.
+        if (
+            self.folded
+        ):  # A magnitude at a zero crossing has no information on average, but still holds the curve there.
             weight = jnp.maximum(weight, 0.5)
         return [[over_samples(weight * row * column) for column in columns[: i + 1]] for i, row in enumerate(columns)]
 

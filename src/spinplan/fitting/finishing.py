@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from spinplan.engine import in_parallel
 from spinplan.fitting.batching import Fitter
 from spinplan.fitting.first_step import InputEstimate
 from spinplan.fitting.kernel import Estimates
@@ -12,6 +11,7 @@ from spinplan.fitting.voxels import Voxels
 from spinplan.noise import Complex, in_phase
 from spinplan.signal import INPUT
 from spinplan.status import Status
+from spinplan.threads import in_parallel
 
 _BLOCK = 8192
 Flat = dict[str, np.ndarray]

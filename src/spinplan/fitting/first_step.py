@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 
 from spinplan.engine import Array, compiled
 from spinplan.errors import InputError
@@ -16,6 +17,7 @@ from spinplan.fitting.voxels import NOISE_MAP, Voxels
 from spinplan.noise import Complex, Gaussian, Noise, in_phase
 from spinplan.scan import Scan
 from spinplan.signal import INPUT, Model, Values
+from spinplan.threads import one_blas_thread
 
 _STARTS = 12
 
@@ -85,23 +87,24 @@ def estimate_inputs(problem: Problem, regions: Sequence[Region], parametric: boo
     anchors = {name: model.parameters[name].centre for name in problem.free if model.parameters[name].anchor}
     names = [name for name in problem.free if name not in anchors]
     regions = [replace(region, known={**anchors, **region.known}) for region in regions]
-    starts = [_start(problem, region, names) for region in regions]
-    if parametric:
-        starts = [_in_form(region, start) for region, start in zip(regions, starts, strict=True)]
-    return _refine(problem, regions, starts)
+    with one_blas_thread():
+        starts = [_start(problem, region, names) for region in regions]
+        if parametric:
+            starts = [_in_form(region, start) for region, start in zip(regions, starts, strict=True)]
+        return _refine(problem, regions, starts)
 
 
 def _start(problem: Problem, region: Region, names: Sequence[str]) -> dict[str, Any]:
     """The best of a few values across the bounds. The signal is linear in the input, which is solved for each."""
-    from scipy.optimize import nnls
-
     scan, values = region.scan, candidates(problem, names, _STARTS)
     weight = np.repeat(1 / region.noise.sigmas(scan.channels), scan.count)
     results = []
     for index in range(_STARTS):
         unknown = {**{name: np.asarray(values[name][index]) for name in names}, INPUT: np.ones(scan.count)}
         slopes = _curves(scan.model, Gaussian, unknown, region.known, scan.arrays, np.ones(scan.channels))[1]
-        curve, misfit = nnls(slopes[INPUT] * weight[:, None], region.mean.ravel() * weight, maxiter=100 * scan.count)
+        curve, misfit = scipy.optimize.nnls(
+            slopes[INPUT] * weight[:, None], region.mean.ravel() * weight, maxiter=100 * scan.count
+        )
         results.append((misfit, index, {**unknown, INPUT: curve + 1e-3 * curve.max()}))
     best = min(results)[2]
     if not best[INPUT].any():
@@ -124,8 +127,6 @@ def _in_form(region: Region, start: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _refine(problem: Problem, regions: Sequence[Region], starts: Sequence[Mapping[str, Any]]) -> list[InputEstimate]:
-    from scipy.optimize import least_squares
-
     model = problem.model
     start: list[float] = []
     bounds: list[tuple[float, float]] = []
@@ -160,7 +161,9 @@ def _refine(problem: Problem, regions: Sequence[Region], starts: Sequence[Mappin
     for where in (where for place in places for where in place.values()):
         scale[where] = np.abs(np.array(start)[where]).max() or 1
     options = {"bounds": (lower, upper), "x_scale": scale, "ftol": 1e-7, "max_nfev": 300}
-    found = least_squares(lambda x: system(x)[0], np.clip(start, lower, upper), lambda x: system(x)[1], **options)
+    found = scipy.optimize.least_squares(
+        lambda x: system(x)[0], np.clip(start, lower, upper), lambda x: system(x)[1], **options
+    )
 
     # A weak prior, as wide as the values themselves, keeps the error finite where no pulse saw the input.
     information = (

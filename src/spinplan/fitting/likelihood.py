@@ -1,8 +1,6 @@
 """Maximum likelihood, from dictionary starts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -51,7 +49,9 @@ class MaximumLikelihood:
             return equations.point(match.values), match
 
         def descend(start: Vector, wanted: Array) -> Solution:
-            return minimise(lambda point: equations.expand(point, chunk), start, equations.limits, effort.patience, wanted)
+            return minimise(
+                lambda point: equations.expand(point, chunk), start, equations.limits, effort.patience, wanted
+            )
 
         def attempt(index: Array, state: _Attempts) -> _Attempts:
             first = index == 0
@@ -69,7 +69,11 @@ class MaximumLikelihood:
             return _Attempts(best, state.tried | group)
 
         def poor(solution: Solution) -> Array:
-            return (solution.quadratic.misfit > self.poor_misfit) | equations.limits.reached(solution.point) | ~solution.converged
+            return (
+                (solution.quadratic.misfit > self.poor_misfit)
+                | equations.limits.reached(solution.point)
+                | ~solution.converged
+            )
 
         if dictionary.grouped:
             before = _Attempts(unstarted([energy] * len(equations.free)), jnp.zeros(len(energy), jnp.int32))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from spinplan import __version__
-from spinplan.engine import in_parallel
 from spinplan.errors import InputError, choose
 from spinplan.fitting.first_step import Region
 from spinplan.fitting.maps import Maps
@@ -20,6 +19,7 @@ from spinplan.io.text import read_json
 from spinplan.noise import NOISES, Noise
 from spinplan.signal import INPUT, Model
 from spinplan.status import Status
+from spinplan.threads import in_parallel
 
 STATUS_SIDECAR = {
     "Description": "Why a voxel has no estimate",

@@ -54,7 +54,13 @@ def inflow_between(loss: Array, before: Array, left: Array, tr: Array) -> Array:
 
 
 def signals(
-    loss: Array, products: Sequence[Product], initial: Sequence[Array], inflow: Array, pulses: Readout, tr: Array, offset: Array
+    loss: Array,
+    products: Sequence[Product],
+    initial: Sequence[Array],
+    inflow: Array,
+    pulses: Readout,
+    tr: Array,
+    offset: Array,
 ) -> list[Array]:
     """The signal (frames) of the substrate, which is lost at the rate `loss`, and of each product.
 
@@ -64,7 +70,9 @@ def signals(
     lags = [offset[channel] - offset[0] for channel in range(1, len(initial))]
     steps = [_Step.of(loss, product, lag, tr) for product, lag in zip(products, lags, strict=True)]
     # A product that is read ahead of the substrate has its reading n + 1 within the substrate's step n.
-    lefts = [jnp.where(lag < 0, jnp.roll(left, -1, axis=0), left) for lag, left in zip(lags, pulses.left[1:], strict=True)]
+    lefts = [
+        jnp.where(lag < 0, jnp.roll(left, -1, axis=0), left) for lag, left in zip(lags, pulses.left[1:], strict=True)
+    ]
     starts = [
         (level * jnp.where(lag < 0, left[0] * step.after_reading, 1), level + jnp.zeros(shape))
         for level, lag, left, step in zip(initial[1:], lags, pulses.left[1:], steps, strict=True)
@@ -77,7 +85,9 @@ def signals(
         for (level, previous), step, lag, left in zip(pools, steps, lags, products_left, strict=True):
             reading = dot(step.to_reading, (level, after, flow))
             seen.append(jnp.where(lag < 0, previous, reading))
-            following.append((dot(step.whole, (level, after, flow)) - (1 - left) * reading * step.after_reading, reading))
+            following.append(
+                (dot(step.whole, (level, after, flow)) - (1 - left) * reading * step.after_reading, reading)
+            )
         return (kept * after + gained * flow, following), [total(x * gain) for x, gain in zip(seen, gains, strict=True)]
 
     each_frame = (inflow, pulses.signal.swapaxes(0, 1), pulses.left[0], lefts)

@@ -120,14 +120,17 @@ class Box:
 
     def _descend(self, start: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
         """A worst case is approached through ever sharper smooth versions of it."""
-        tolerance = 1e-9 if len(self.brief.objective.shares) <= 24 else 1e-6
-        for sharpness in (10.0, 200.0) if self.brief.over == "worst" else (0.0,):
+        (objective, layout), worst = self._search, self.brief.over == "worst"
+        tolerance = 1e-9 if len(objective.shares) <= 24 else 1e-6
+        # A heavy penalty makes the problem nearly convex, which leads a rough start into the right basin.
+        stages = [(30.0, 10.0, 1e-3)] * bool(self.brief.smoothing) + [(1.0, 10.0, tolerance)] * worst
+        for weight, sharpness, enough in [*stages, (1.0, 200.0, tolerance)]:
 
-            def function(x: np.ndarray, sharpness: float = sharpness) -> tuple[np.ndarray, np.ndarray]:
-                value, gradient = _slope(*self._search, basis @ x, sharpness)
+            def function(x: np.ndarray, weight: float = weight, sharpness: float = sharpness) -> tuple[Any, Any]:
+                value, gradient = _slope(objective, layout, basis @ x, weight, sharpness)
                 return value, gradient @ basis
 
-            start, value = descend(function, start, tolerance)
+            start, value = descend(function, start, enough)
         return basis @ start, value
 
     def penalty(self, scan: Scan) -> float:
@@ -176,9 +179,11 @@ class Box:
         return resident((objective, self.layout))
 
 
-def _value(objective: Objective, layout: _Layout, point: Array, sharpness: Array | None = None) -> Array:
+def _value(
+    objective: Objective, layout: _Layout, point: Array, weight: Any = 1, sharpness: Array | None = None
+) -> Array:
     log_cost = objective.log_cost(objective.tissue.information(layout.settings(point)), sharpness)
-    return log_cost * 2 / objective.criterion.power + layout.penalty(point)
+    return log_cost * 2 / objective.criterion.power + weight * layout.penalty(point)
 
 
 _slope = compiled(jax.value_and_grad(_value, 2))

@@ -111,8 +111,10 @@ SEARCHES: dict[str, Callable[[Space], Found]] = {"default": _default, "poss": _p
 def _proved(menu: Menu, selection: np.ndarray) -> tuple[np.ndarray, float]:
     choice = menu.choice()
     # The effort is counted in operations, not seconds, so that the same call always gives the same plan.
-    batch = 4000 + menu.work / 16 + len(choice.sizes) * choice.sizes[0]
-    goal = Goal(gap=5e-4, batches=max(int(4e6 / batch), 2), polish=int(2.5e5 / batch))
+    steps = 24 if menu.brief.over == "mean" else 96  # a worst case has corners, where tangents settle slowly
+    vertex = (100 + len(choice.sizes) * choice.sizes[0]) * (1 if choice.lengths is None else 10)
+    batch = (4000 + menu.work / 16 + vertex) * steps / 24
+    goal = Goal(gap=8e-4, batches=max(int(4e6 / batch), 2), polish=int(2.5e5 / batch), steps=steps)
     return branch_and_bound(menu.cost, menu.tangent, choice, selection, goal)
 
 
@@ -135,7 +137,14 @@ def _smooth(box: Box) -> tuple[np.ndarray, tuple[int, int]]:
         if brief.model.settings[name].per in ("measurement", "sample")
     }
     points = [box.point({**first, **brief.start})]
-    points += list(rng.random(((brief.starts or (2 if brief.smoothing else 12)) - 1, len(points[0]))))
+    points += list(
+        rng.random(
+            (
+                (brief.starts or (12 if not brief.smoothing else 2 if brief.assumptions.ranges else 4)) - 1,
+                len(points[0]),
+            )
+        )
+    )
     # One at a time: a batched Cholesky waits on XLA's thread pool from inside it, so two at once can deadlock.
     found = [box.descend(point) for point in track(points, "Designing", len(points))]
     best, lowest = min(found, key=lambda result: result[1])

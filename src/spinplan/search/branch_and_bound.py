@@ -20,17 +20,20 @@ from spinplan.search.local import exchange
 Tangent = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 BATCH = 16
-_STEPS = 24
 #: Differences in log cost below this are rounding error.
 EXACT = 1e-9
 
 
 class Goal(NamedTuple):
-    """Spend up to `batches` to prove a relative gap of `gap`, and up to `polish` to close it altogether."""
+    """Spend up to `batches` to prove a relative gap of `gap`, and up to `polish` to close it altogether.
+
+    Each node gets `steps` of relaxation.
+    """
 
     gap: float
     batches: int
     polish: int
+    steps: int
 
 
 class _Node(NamedTuple):
@@ -62,7 +65,7 @@ def branch_and_bound(
                 break
         if not nodes:
             continue
-        nodes = _relaxed(tangent, choice, nodes, lowest)
+        nodes = _relaxed(tangent, choice, nodes, lowest, goal.steps)
 
         rounded = np.array([_rounded(node) for node in nodes])
         rounded = rounded[choice.allows(rounded)]
@@ -76,31 +79,49 @@ def branch_and_bound(
     return best, float(np.exp(proved))
 
 
-def _relaxed(tangent: Tangent, choice: Choice, nodes: list[_Node], cutoff: float) -> list[_Node]:
+def _relaxed(tangent: Tangent, choice: Choice, nodes: list[_Node], cutoff: float, steps: int) -> list[_Node]:
     """The nodes with better bounds, and with counts near their relaxed optimum."""
     lanes = [*nodes, *[nodes[0]] * (BATCH - len(nodes))]
     bound, _, low, high, counts = (np.array(field) for field in zip(*lanes, strict=True))
-    size, rows = counts.shape[1], np.arange(BATCH)[:, None]
-    outside = np.where((np.arange(size) < low[..., None]) | (np.arange(size) > high[..., None]), np.inf, 0)
-    mean_offset, mean_slope, price = np.zeros(BATCH), np.zeros_like(counts), np.zeros(BATCH)
-    for step in range(_STEPS):
+    candidates = np.arange(counts.shape[1])
+    outside = np.where((candidates < low[..., None]) | (candidates > high[..., None]), np.inf, 0)
+    mean_offset, mean_slope = np.zeros(BATCH), np.zeros_like(counts)
+    for step in range(steps):
         value, slope = tangent(counts)
         offset = value - (slope * counts).sum(axis=1)
-        if choice.lengths is not None:  # any price on the budget keeps the bound valid
-            charged = np.maximum(price + 2 * (counts @ choice.lengths - 1), 0)
-            slope, offset, price = slope + charged[:, None] * choice.lengths, offset - charged, (price + charged) / 2
         # The mean of tangents is a tangent too, and settles much sooner than any one of them.
         mean_offset += (offset - mean_offset) * 3 / (step + 3)
         mean_slope += (slope - mean_slope) * 3 / (step + 3)
-        corner = (slope[:, None] + outside).argmin(axis=2)
-        bound = np.fmax(bound, offset + slope[rows, corner].sum(axis=1))
+        least, vertex = _lowest(slope, outside, choice.lengths)
+        bound = np.fmax(bound, offset + least)
         if step % 4 == 3:
-            bound = np.fmax(bound, mean_offset + (mean_slope[:, None] + outside).min(axis=2).sum(axis=1))
+            bound = np.fmax(bound, mean_offset + _lowest(mean_slope, outside, choice.lengths)[0])
             if (bound >= cutoff - EXACT).all():
                 break
-        vertex = np.bincount((corner + size * rows).ravel(), minlength=counts.size).reshape(counts.shape)
         counts += (vertex - counts) * 3 / (step + 5)
     return [node._replace(bound=bound[i], counts=counts[i]) for i, node in enumerate(nodes)]
+
+
+def _lowest(slope: np.ndarray, outside: np.ndarray, lengths: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """A floor on slope · counts within each node, and counts that about reach it."""
+
+    def vertex(prices: np.ndarray) -> np.ndarray:
+        places = (prices[:, None] + outside).argmin(axis=2) + slope.shape[1] * np.arange(BATCH)[:, None]
+        return np.bincount(places.ravel(), minlength=slope.size).reshape(slope.shape)
+
+    over = vertex(slope)
+    if lengths is None:
+        return (slope * over).sum(axis=1), over
+    # Any price on the budget gives a floor. The best is where the vertex just stops overspending.
+    least, within, price = (slope * over).sum(axis=1), over, np.ones(BATCH)
+    for halving in range(9):
+        found = vertex(slope + price[:, None] * lengths)
+        excess = found @ lengths - 1
+        least = np.maximum(least, (slope * found).sum(axis=1) + price * excess)
+        over, within = np.where(excess[:, None] > 0, found, over), np.where(excess[:, None] > 0, within, found)
+        price *= 30.0 ** (np.where(excess > 0, 1, -1) / 2**halving)
+    share = np.clip((1 - within @ lengths) / np.maximum((over - within) @ lengths, 1e-12), 0, 1)
+    return least, within + share[:, None] * (over - within)
 
 
 def _chances(node: _Node) -> np.ndarray:

@@ -65,7 +65,9 @@ class _State(NamedTuple):
     best: Solution
 
 
-def minimise(expand: Callable[[Vector], Quadratic], start: Vector, limits: Limits, patience: Patience, wanted: Array) -> Solution:
+def minimise(
+    expand: Callable[[Vector], Quadratic], start: Vector, limits: Limits, patience: Patience, wanted: Array
+) -> Solution:
     """Minimise the `wanted` problems within bounds. A converged one is frozen, so its batch cannot affect it."""
 
     def advance(state: _State) -> _State:
@@ -83,7 +85,12 @@ def minimise(expand: Callable[[Vector], Quadratic], start: Vector, limits: Limit
         converged = old.converged | settled | stalled
 
         # With large residuals the matrix misjudges the curvature, and steps creep or zigzag. The last gain says by how much.
-        slow = better & ~settled & (promised > 0.05 * state.promised) & (state.expected > 0.5 * state.stretch * state.promised)
+        slow = (
+            better
+            & ~settled
+            & (promised > 0.05 * state.promised)
+            & (state.expected > 0.5 * state.stretch * state.promised)
+        )
         measured = state.stretch / jnp.maximum(2 - gain / state.expected, 0.2 * state.stretch)
         step = solve(matrix, descent, jnp.where(settled, RIDGE, damping + RIDGE))
         longest = reduce(jnp.maximum, [abs(s) / stride for s, stride in zip(step, limits.stride, strict=True)])
@@ -92,7 +99,9 @@ def minimise(expand: Callable[[Vector], Quadratic], start: Vector, limits: Limit
         expected = dot([t - x for t, x in zip(trial, point, strict=True)], descent)
         last_step = settled & ~old.converged  # too small to need a check
         point = [jnp.where(last_step, t, x) for t, x in zip(trial, point, strict=True)]
-        return _State(state.iteration + 1, trial, damping, stretch, promised, expected, Solution(point, quadratic, converged))
+        return _State(
+            state.iteration + 1, trial, damping, stretch, promised, expected, Solution(point, quadratic, converged)
+        )
 
     def unfinished(state: _State) -> Array:
         moving = jnp.mean(~state.best.converged, dtype=jnp.float32)
@@ -100,7 +109,9 @@ def minimise(expand: Callable[[Vector], Quadratic], start: Vector, limits: Limit
 
     # The first pass through the loop evaluates the start, so that the model is compiled only once.
     zero = jnp.zeros_like(start[0])
-    first = _State(jnp.array(0), list(start), zero + 1e-6, zero, zero, zero, unstarted(start)._replace(converged=~wanted))
+    first = _State(
+        jnp.array(0), list(start), zero + 1e-6, zero, zero, zero, unstarted(start)._replace(converged=~wanted)
+    )
     return jax.lax.while_loop(unfinished, advance, first).best
 
 

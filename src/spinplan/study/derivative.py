@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from spinplan import __version__
-from spinplan.engine import in_parallel
 from spinplan.errors import InputError
 from spinplan.io.maps import STATUS_SIDECAR
 from spinplan.io.nifti import write_nifti
@@ -19,6 +18,7 @@ from spinplan.study.folders import digest, publishing
 from spinplan.study.job import Fitted
 from spinplan.study.names import merged
 from spinplan.study.records import Record, Statistic, record_name
+from spinplan.threads import in_parallel
 from spinplan.units import factor
 
 DESCRIPTION = "dataset_description.json"
