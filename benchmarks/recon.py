@@ -1,16 +1,14 @@
-"""Time SENSE on simulated k-space of the spin-lock paper's size, and score a T1rho fit against the bound.
+"""From simulated 15-coil k-space of the spin-lock paper's size to a T1rho map."""
 
-python benchmarks/recon.py [ACCELERATION] [CALIBRATION_LINES]
-"""
-
-import resource
-import sys
-import time
+import tracemalloc
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.fft
 
+import spinplan as sp
+from benchmarks.baseline import header, in_baseline, row, timed
 from spinplan.imaging.sense import KSpace, reconstruct
 
 
@@ -85,30 +83,20 @@ def simulated_kspace(
     )
 
 
-def least_squares_t1rho(images: np.ndarray, tsl: np.ndarray) -> np.ndarray:
-    """T1rho of (voxels, K) complex decays by a search over a fine grid, so that only the reconstruction is scored."""
-    grid = np.geomspace(5, 400, 3000)
-    decays = np.exp(-tsl[:, None] / grid)
-    return grid[np.argmax(np.abs(images @ (decays / np.linalg.norm(decays, axis=0))), axis=1)]
-
-
-def main(acceleration: int = 1, calibration_lines: int = 24) -> None:
-    truth = simulated_kspace(acceleration=acceleration, calibration_lines=calibration_lines)
-    start, busy = time.perf_counter(), time.process_time()
-    result = reconstruct(truth.kspace)
-    print(f"Reconstruction: {time.perf_counter() - start:.1f} s ({time.process_time() - busy:.1f} s of CPU time)")
-    print(f"Peak memory, with the simulation: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
-    errors, ratios = [], []
-    for x in range(0, len(truth.amplitude), 15):
-        inside = truth.amplitude[x] > 0
-        fitted = least_squares_t1rho(result.images[x][inside], truth.tsl)
-        errors.append((fitted - truth.t1rho[x][inside]) / truth.bound(x)[inside])
-        ratios.append((result.sigma[x] / truth.sigma(x))[inside])
-    print(f"RMS error of T1rho over the bound: {np.sqrt(np.mean(np.concatenate(errors) ** 2)):.3f}")
-    print(
-        f"Noise map over the true one (5%, 50%, 95%): {np.quantile(np.concatenate(ratios), [0.05, 0.5, 0.95]).round(3)}"
-    )
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+def main() -> None:
+    """Print the time from k-space to a T1rho map in baseline seconds, and the map's error over the bound."""
+    header("Acceleration", "Reconstruction", "Fit", "Peak GB of arrays", "RMS error / bound", "Noise map / true noise")
+    for acceleration in (1, 2):
+        truth = simulated_kspace(acceleration=acceleration)
+        tracemalloc.start()
+        rebuilding, result = timed(partial(reconstruct, truth.kspace))
+        fitting, maps = timed(partial(sp.fit, sp.Scan("t1rho", tsl=truth.tsl), result.images, noise_map=result.sigma))
+        peak = tracemalloc.get_traced_memory()[1] + truth.kspace.data.nbytes
+        tracemalloc.stop()
+        errors, ratios = [], []
+        for x in range(0, len(truth.amplitude), 15):
+            inside = truth.amplitude[x] > 0
+            errors += list((maps["T1rho"][x] - truth.t1rho[x])[inside] / truth.bound(x)[inside])
+            ratios += list((result.sigma[x] / truth.sigma(x))[inside])
+        figures = (peak / 1e9, np.sqrt(np.nanmean(np.square(errors))), np.median(ratios))
+        row(acceleration, in_baseline(rebuilding), in_baseline(fitting), *(f"{figure:.3g}" for figure in figures))

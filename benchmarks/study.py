@@ -1,7 +1,4 @@
-"""Time `spinplan batch` and find its peak memory, over the number of subjects and the size of one.
-
-python benchmarks/study.py
-"""
+"""Time `spinplan batch` and find its peak memory, over the number of subjects and the size of one."""
 
 import json
 import subprocess
@@ -14,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.baseline import header, row
 from spinplan.io.images import write_image
 
 TIMES = (0.002, 0.012, 0.03, 0.055)
@@ -51,16 +49,10 @@ def measure(folder: Path, expected: int) -> tuple[float, float, float, float]:
 
 def main() -> None:
     """Print a Markdown table."""
-    print("| Subjects | Voxels each | Wall (s) | CPU (s) | Command (MB) | Worker (MB) | Second run, wall (s) |")
-    print("|---" * 7 + "|")
+    header("Subjects", "Voxels each", "Wall (s)", "CPU (s)", "Command (MB)", "Worker (MB)", "Second run, wall (s)")
     for number, (subjects, shape) in enumerate([(1, SMALL), *CASES]):
         with tempfile.TemporaryDirectory() as scratch:
             write_study(Path(scratch, "raw"), subjects, shape)
             figures = [*measure(Path(scratch), subjects), measure(Path(scratch), 0)[0]]
         if number:  # The first fills the cache of compiled code.
-            cells = [subjects, " × ".join(map(str, shape)), *(f"{figure:,.0f}" for figure in figures)]
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            row(subjects, " × ".join(map(str, shape)), *(f"{figure:,.0f}" for figure in figures))

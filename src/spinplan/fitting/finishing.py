@@ -27,6 +27,12 @@ def finished(fitter: Fitter, voxels: Voxels, estimates: Estimates, found: InputE
     for name in problem.model.statistics:
         values[name], sd[name] = np.empty((2, len(voxels)), np.float32)
 
+    good = np.flatnonzero(~failed) if roots or problem.model.statistics else np.zeros(0, int)
+    if found and len(good) > _BLOCK:  # a first step on many voxels may be so exact that it adds nothing
+        probe = good[:: len(good) // 1000]
+        added = inherited_variance(fitter, voxels.take(probe), estimates.values[:, probe], roots)
+        roots = roots if (added > 0.005 * estimates.sd[:, probe] ** 2).any() else {}
+
     def finish(which: np.ndarray) -> None:
         block = voxels.take(which).seen_by(problem.noise)
         if roots:
@@ -36,9 +42,7 @@ def finished(fitter: Fitter, voxels: Voxels, estimates: Estimates, found: InputE
         for name, statistic in problem.model.statistics.items():
             values[name][which], sd[name][which] = statistic(real, problem.sigma)
 
-    if roots or problem.model.statistics:
-        good = np.flatnonzero(~failed)
-        list(in_parallel(finish, [good[first : first + _BLOCK] for first in range(0, len(good), _BLOCK)]))
+    list(in_parallel(finish, [good[first : first + _BLOCK] for first in range(0, len(good), _BLOCK)]))
     if failed.any():
         blank = np.where(failed, np.float32(np.nan), np.float32(0))
         for flat in (*values.values(), *sd.values()):

@@ -84,7 +84,8 @@ def minimise(
         stalled = (damping > 1e7) | (better & (gain <= 1e-10 * quadratic.misfit))
         converged = old.converged | settled | stalled
 
-        # With large residuals the matrix misjudges the curvature, and steps creep or zigzag. The last gain says by how much.
+        # With large residuals the matrix misjudges the curvature, and steps creep or zigzag.
+        # The last gain says by how much.
         slow = (
             better
             & ~settled
