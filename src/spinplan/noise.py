@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import numpy as np
 
 from spinplan import bessel
@@ -162,7 +161,7 @@ class Rician(Noise):
     @staticmethod
     def mean(signal: Any) -> Any:
         x = signal**2 / 4
-        return np.sqrt(np.pi / 2) * ((1 + 2 * x) * jax.lax.bessel_i0e(x) + 2 * x * jax.lax.bessel_i1e(x))
+        return (np.pi / 2 * bessel.i0e_squared(x)) ** 0.5 * (1 + 2 * x * (1 + bessel.ratio(x)))
 
 
 NOISES: dict[str, type[Noise]] = {kind.name: kind for kind in (Complex, Gaussian, Rician)}

@@ -28,6 +28,13 @@ def test_two_steps_find_the_rates_and_the_input(kind):
     assert (abs(maps.input.values["input"][:29] - bolus) < 4 * maps.input.sd["input"][:29] + 0.02 * bolus.max()).all()
 
 
+@pytest.mark.parametrize("noise", [None, Rician(sigma=150)])
+def test_a_region_of_mixed_tissue_does_not_bias_the_rates(noise):
+    truth = np.random.default_rng(1).uniform(0.02, 0.12, 2000)
+    maps = sp.fit(SCAN, sp.simulate(SCAN, perfused(2000, kPL=truth), noise=noise))
+    assert np.median(maps["kPL"] / truth) == pytest.approx(1, abs=0.003)
+
+
 def test_errors_include_those_of_the_first_step():
     roi, found = np.arange(12) < 3, []
     for seed in range(40):

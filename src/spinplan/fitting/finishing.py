@@ -25,7 +25,7 @@ def finished(fitter: Fitter, voxels: Voxels, estimates: Estimates, found: InputE
     if problem.model.measures_input:
         roots = {INPUT: problem.sigma[0] * np.eye(problem.scan.count)}
     for name in problem.model.statistics:
-        values[name], sd[name] = np.empty((2, len(voxels)), np.float32)
+        values[name], sd[name] = np.zeros((2, len(voxels)), np.float32)
 
     good = np.flatnonzero(~failed) if roots or problem.model.statistics else np.zeros(0, int)
     if found and len(good) > _BLOCK:  # a first step on many voxels may be so exact that it adds nothing

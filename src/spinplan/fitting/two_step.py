@@ -1,17 +1,19 @@
 """When a fit needs a first step, and which voxels it takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from spinplan.errors import InputError
+from spinplan.fitting.estimators import NLS
 from spinplan.fitting.first_step import InputEstimate, Region, estimate_inputs
 from spinplan.fitting.problem import Problem
-from spinplan.fitting.voxels import Voxels
+from spinplan.fitting.voxels import NOISE_MAP, Voxels
 from spinplan.roles import assign_roles
 from spinplan.signal import INPUT
+from spinplan.simulation import predict
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,25 @@ class FirstStep:
 
     def __call__(self, problem: Problem) -> tuple[Problem, InputEstimate]:
         """The problem of the second step, and what the first found."""
-        found = estimate_inputs(problem, [Region.of(problem, self.voxels), *self.joint], self.parametric)[0]
-        shared = [
-            name for name in problem.free if problem.model.parameters[name].shared and name not in problem.targets
-        ]
+        found = self.estimate(problem, Region.of(problem, self.voxels))
+        shared = [name for name in _shared(problem) if name not in problem.targets]
         return found.second_step(problem, shared), found
+
+    def estimate(self, problem: Problem, region: Region) -> InputEstimate:
+        """Fit the region's mean, less what the differences between its voxels add to it.
+
+        The mean of voxels with different rates is not the curve of any one rate. Fitted as if it were, a region whose
+        kPL varies by half biases every voxel by 5%.
+        """
+        found = estimate_inputs(problem, [region, *self.joint], self.parametric)[0]
+        taken, noise = np.zeros_like(region.mean), problem.sigma[:, None] / np.sqrt(region.voxels)
+        for _ in range(3):
+            excess = _unevenness(found.second_step(problem, _shared(problem)), self.voxels, region)
+            if (abs(excess - taken) < np.maximum(0.3 * noise, 1e-4 * abs(region.mean).max())).all():
+                break
+            taken, even = excess, replace(region, mean=region.mean - excess)
+            found = estimate_inputs(problem, [even, *self.joint], self.parametric)[0]
+        return found
 
     def notes(self, found: InputEstimate) -> list[str]:
         """What a reader of the maps should know about this step."""
@@ -58,6 +74,30 @@ def first_step_of(
         raise InputError("Experiments that are fitted jointly need the same model and channels.")
     region = _well_perfused(voxels) if roi is None else voxels.region(roi, "The input region")
     return FirstStep(voxels.take(region), roi is None, role == "parametric", joint)
+
+
+def _shared(problem: Problem) -> list[str]:
+    return [name for name in problem.free if problem.model.parameters[name].shared]
+
+
+def _unevenness(problem: Problem, voxels: Voxels, region: Region) -> np.ndarray:
+    """The mean of the voxels' own fitted curves, less the curve of their mean parameters."""
+    voxels = voxels.usable()
+    voxels = voxels.take(voxels.sample(2048))
+    estimates, amplitude = NLS.prepare(problem, 0)(voxels), problem.model.amplitude
+    kept = ~estimates.at_edge & ~estimates.unfinished & np.isfinite(estimates.sd).all(axis=0)
+    if kept.sum() < 2:
+        return np.zeros_like(region.mean)
+    values, sd = (dict(zip(problem.free, rows[:, kept].astype(float), strict=True)) for rows in estimates[:2])
+    weights = values.get(str(amplitude), np.ones(kept.sum()))
+    centre = {name: np.average(x, weights=None if name == amplitude else weights) for name, x in values.items()}
+    own = {name: flat[kept] for name, flat in voxels.maps.items() if name != NOISE_MAP}
+    for name, x in values.items():  # noise spreads the estimates further than the tissue is spread
+        variance, noise = (np.average(y**2, weights=weights) for y in (x - centre[name], sd[name]))
+        own[name] = centre[name] + (x - centre[name]) * np.sqrt(max(1 - noise / variance, 0) if variance else 0)
+    sigma, known = problem.sigma[:, None], {name: region.known.get(name, x) for name, x in problem.known.items()}
+    each, whole = (region.noise.mean(predict(problem.scan, known | x) / sigma) * sigma for x in (own, centre))
+    return np.asarray(each.mean(axis=0) - whole[0])
 
 
 def _well_perfused(voxels: Voxels) -> np.ndarray:

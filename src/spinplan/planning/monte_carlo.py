@@ -8,8 +8,9 @@ import numpy as np
 
 from spinplan.errors import InputError
 from spinplan.fitting.estimators import NLS, TWO_STEP, Estimator
-from spinplan.fitting.first_step import Region, estimate_inputs
+from spinplan.fitting.first_step import Region
 from spinplan.fitting.problem import Bounds, Problem, pose
+from spinplan.fitting.two_step import FirstStep
 from spinplan.fitting.voxels import Voxels
 from spinplan.limits import SAMPLES, TRIALS
 from spinplan.noise import Rician
@@ -118,4 +119,8 @@ class Trials:
         # The amplitude of the region only fixes the unit of the input, so the true one gives nothing away.
         unit = {name: float(truth[name].mean()) for name in problem.free if name == model.amplitude}
         region = replace(region, known={**region.known, **unit})
-        return estimate_inputs(problem, [region], role == "parametric")[0].second_step(problem, self.shared)
+        return (
+            FirstStep(voxels, False, role == "parametric", ())
+            .estimate(problem, region)
+            .second_step(problem, self.shared)
+        )
