@@ -42,7 +42,8 @@ def output_folder(path: Path, *, kind: str, inputs: Iterable[Path] = ()) -> Iter
     """Yield an empty staging folder whose files move into `path` if the block succeeds.
 
     They replace all that the last run of the same `kind` wrote there. A file among `inputs`, or one whose content
-    spinplan did not write, is never replaced or removed. Runs of different kinds may share a folder.
+    spinplan did not write, is never replaced or removed. Runs of different kinds may share a folder and replace
+    one another's files, except a fit's, whose maps are of little use without their summary.
     """
     protected = {file.resolve() for file in inputs}
     check_output(path, protected)
@@ -117,6 +118,7 @@ def _publish(staging: Path, folder: Path, kind: str, protected: set[Path]) -> No
     record = _manifest_path(folder, kind)
     earlier = _read_manifest(record)
     manifests = [_read_manifest(file) for file in folder.glob(".spinplan-*.json")]
+    fitted = written_files(folder, "fit") if kind != "fit" else set()
 
     outgoing, kept = [], {}
     for name in sorted({*earlier, *staged}):
@@ -134,6 +136,8 @@ def _publish(staging: Path, folder: Path, kind: str, protected: set[Path]) -> No
             written.pop(name, None)
             if name in earlier:
                 kept[name] = earlier[name]
+        elif name in staged and target in fitted:
+            raise InputError(f"{target} belongs to a fit and would be overwritten. Give -o another folder.")
         elif ours:
             outgoing.append(target)
         elif name in staged:
