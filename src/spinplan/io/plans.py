@@ -9,11 +9,12 @@ import numpy as np
 from spinplan.errors import InputError, choose
 from spinplan.io.outputs import write_json
 from spinplan.io.records import Numbers, Record, ScanRecord, read_record, scan_fields
+from spinplan.io.text import read_json
 from spinplan.noise import NOISES
 from spinplan.planning.brief import Brief
 from spinplan.planning.design import make_brief
-from spinplan.planning.evaluation import Error, Evaluation
-from spinplan.planning.plan import Plan, Scored
+from spinplan.planning.evaluation import Error, Evaluation, score
+from spinplan.planning.plan import Plan, Scored, plan_of
 from spinplan.planning.priors import DISTRIBUTIONS, Distribution
 from spinplan.planning.space import Grid
 from spinplan.scan import Scan
@@ -134,8 +135,19 @@ def load_scan(path: str | Path, model: Model | None = None) -> Scan:
     return read_record(path, ScanRecord, "a plan").scan(model)
 
 
+def write_scan(path: Path, scan: Scan) -> None:
+    """Write a plan that holds only the model and the settings."""
+    write_json(path, scan_fields(scan))
+
+
+def holds_design(path: Path) -> bool:
+    """Whether a plan states any assumption or design, and not just a scan."""
+    content = read_json(path)
+    return not isinstance(content, dict) or bool(content.keys() & {"prior", "noise", "design"})
+
+
 def load_plan(path: str | Path, model: Model | None = None) -> Plan:
-    """A saved plan. One for a user's model needs that `model`."""
+    """A saved plan. One for a user's model needs that `model`. One that has been edited is scored again."""
     record = read_record(path, _Plan, "a whole plan")
     scan, design = record.scan(model), dict(record.design)
     prior = {name: _distribution(p, path) if isinstance(p, _Distribution) else p for name, p in record.prior.items()}
@@ -161,8 +173,16 @@ def load_plan(path: str | Path, model: Model | None = None) -> Plan:
         for x in (record, *record.alternatives.values())
     ):
         raise InputError(f"{path} is not a whole plan: it lacks a varied setting or the precision of a target.")
+    if not _still_holds(record, score(scan, brief.assumptions)):
+        return plan_of(brief, Scored.of(brief, scan), None, None, {})
     others = {name: other.scored(brief, scan.replace(**other.settings)) for name, other in record.alternatives.items()}
     return Plan(brief, record.scored(brief, scan), record.lower_bound, record.agreement, record.objective, others)
+
+
+def _still_holds(record: _Scored, evaluation: Evaluation) -> bool:
+    """Whether the saved bounds are those of the saved scan and assumptions."""
+    saved = [np.inf if (sd := record.sd.get(name)) is None else sd for name in evaluation.sd]
+    return bool(np.allclose(saved, list(evaluation.sd.values()), rtol=1e-6, atol=0))
 
 
 def _distribution(record: _Distribution, path: str | Path) -> Any:
