@@ -122,7 +122,5 @@ def test_labels_are_copied():
 def test_images_that_cannot_be_registered_are_refused():
     with pytest.raises(InputError, match="2-D or 3-D"):
         correct_motion(np.ones((100, 4)))
-    with pytest.raises(InputError, match="only noise"):
-        correct_motion(noisy(np.zeros((32, 32, 2))))
     with pytest.raises(InputError, match="nothing to register"):
         register(np.full((32, 32), np.nan), head((32, 32, 1))[0])

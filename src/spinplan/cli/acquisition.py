@@ -9,15 +9,14 @@ import numpy as np
 from cyclopts import Parameter
 
 from spinplan.cli import options, parsing
+from spinplan.cli.header_settings import agreement, header_keys, header_tags, stated_values
 from spinplan.cli.options import option
 from spinplan.cli.subject import Subject
-from spinplan.errors import InputError, choose
-from spinplan.io import headers
+from spinplan.errors import InputError
 from spinplan.io.images import on_grid, read_image
-from spinplan.io.series import Series, read_series
+from spinplan.io.series import read_series
 from spinplan.scan import Scan
 from spinplan.signal import Model
-from spinplan.units import factor
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class Reading:
     axis: options.Axis = None
     series: options.SeriesChoice = ()
     tag: options.Tag = ()
+    ignore: options.Ignore = ()
     exclude: Annotated[
         str | None, option("Measurements to leave out, counted from 1, such as 1 for the first echo.")
     ] = None
@@ -59,7 +59,8 @@ class Reading:
 
     def read(self, subject: Subject, sources: Sequence[str], sidecars: Mapping[Path, Any] | None = None) -> Acquisition:
         """Settings come from --set, then the plan, then the files' headers. No value is ever assumed."""
-        model = subject.model
+        subject = subject.with_scan_of(sources)
+        model, tags = subject.model, header_tags(subject.model, self.tag)
         reader = parsing.SettingReader(model, self.unit)
         typed = reader.values(self.set, "--set")
         settings, units = subject.with_settings(typed, reader.units_of(typed))
@@ -77,16 +78,14 @@ class Reading:
             channels=channels if model.channels else None,
             axis=self.axis,
             series=self.series,
-            tags=header_tags(model, self.tag),
+            tags=tags,
+            ignored=header_keys(model, self.ignore, "--ignore"),
             sidecars=sidecars or {},
         )
-        notes = [*series.notes, *_agreement(model, series, settings, units, planned=settings.keys() - typed.keys())]
+        notes = [*series.notes, *agreement(model, series, settings, units, planned=settings.keys() - typed.keys())]
         for name, setting in model.settings.items():
             if name not in settings and setting.header in series.header:
-                settings[name], units[name] = (
-                    series.header[setting.header],
-                    reader.units.get(name, headers.UNITS[setting.header]),
-                )
+                settings[name], units[name] = stated_values(series, setting.header, tags, reader.units.get(name))
         if missing := [name for name, s in model.settings.items() if s.default is None and name not in settings]:
             ways = ", a plan, or --tag {0}=WHERE" * bool(model.settings[missing[0]].header)
             raise InputError(
@@ -107,25 +106,16 @@ class Reading:
             scan, data = scan.select(kept), data[..., kept]
             notes.append(f"Left out on request: measurement {self.exclude}.")
         if self.motion:
-            from spinplan.imaging.registration import correct_motion
+            from spinplan.imaging.registration import correct_motion, motion_notes
 
             if model.channels:
                 raise InputError(f"Motion correction needs one channel, but {model.name} has {scan.channels}.")
             data, motions = correct_motion(data, series.affine)
             facts["motion"] = [motion.summary() for motion in motions]
-            largest = [max(np.abs(getattr(m, key)).max() for m in motions) for key in ("translation", "rotation")]
-            notes.append("Rigid motion of up to {:.2f} mm and {:.2f}° was corrected.".format(*largest))
+            notes += motion_notes(motions)
         return Acquisition(
             scan, data, series.affine, tuple(notes), facts, reader.units, [*subject.files, *reader.files, *series.files]
         )
-
-
-def header_tags(model: Model | None, texts: Sequence[str]) -> dict[str, str]:
-    """--tag, by header key. A name is one of the model's settings, or a key itself."""
-    keys = {key: key for key in headers.UNITS} | {
-        n: s.header for n, s in (model.settings if model else {}).items() if s.header
-    }
-    return {choose(keys, name, "setting for --tag"): where for name, where in parsing.pairs(texts, "--tag").items()}
 
 
 def own_data(source: str) -> str:
@@ -145,32 +135,6 @@ def _count(model: Model, settings: Mapping[str, Any], channels: int) -> int | No
             lengths.append(int(np.size(values)))
     every = all(name in settings for name, s in model.settings.items() if s.per == "measurement" and s.default is None)
     return max(lengths, default=1 if every and not model.channels else None)
-
-
-def _agreement(
-    model: Model, series: Series, settings: Mapping[str, Any], units: Mapping[str, str], planned: Any
-) -> list[str]:
-    """Compare given settings with the headers. A plan that was not followed is refused; --set overrules them."""
-    notes = []
-    for name, values in settings.items():
-        setting = model.settings[name]
-        if setting.header not in series.header:
-            continue
-        played = series.header[setting.header] * factor(headers.UNITS[setting.header], setting.unit)
-        given = np.ravel(values) * factor(units.get(name, setting.unit), setting.unit)
-        if given.size in (1, played.size) and not np.allclose(given, played, rtol=5e-3, atol=1e-3):
-            stated = f"{name} = {', '.join(f'{x:g}' for x in played)} {setting.unit}"
-            if name in planned:
-                raise InputError(
-                    f"The files state {stated}, which is not the plan's. Give {model.name} in place of the plan "
-                    f"to use theirs, or --set {name}=VALUES."
-                )
-            if given.size > 1 and np.allclose(np.sort(given), np.sort(played), rtol=5e-3):
-                raise InputError(
-                    f"The files state {stated}: the values of --set {name}, but in another order. Leave --set out."
-                )
-            notes.append(f"--set {name} overrules the files, which state {stated}.")
-    return notes
 
 
 def _kept(text: str, count: int) -> list[int]:

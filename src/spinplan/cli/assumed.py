@@ -11,8 +11,6 @@ from spinplan.cli import options, parsing
 from spinplan.cli.options import Many, option
 from spinplan.cli.subject import Subject
 from spinplan.errors import InputError
-from spinplan.io.images import on_grid, read_image
-from spinplan.io.maps import saved_fit
 from spinplan.io.tables import read_numbers, source_files
 from spinplan.planning.assumptions import Assumptions, assume
 from spinplan.planning.priors import Samples
@@ -42,6 +40,8 @@ class Assumed:
         texts = {name: text for name, text in known.items() if text} | parsing.pairs(self.prior, "--prior")
         usual = subject.plan.assumptions.noise if subject.plan else model.noise
         if self.pilot:
+            from spinplan.io.maps import saved_fit
+
             pilot = saved_fit(self.pilot)
             texts = {name: str(file) for name, file in pilot.files.items() if name in model.parameters} | texts
             if not set(pilot.targets) & set(model.parameters):
@@ -49,15 +49,16 @@ class Assumed:
                     f"{self.pilot} holds maps of {', '.join(pilot.targets)}, which {model.name} does not have."
                 )
             usual = pilot.noise if pilot.noise.sigma else usual
+        # What is left in the reader are the units of settings.
+        scales = {n: factor(reader.units.pop(n), model.parameter(n).unit) for n in texts if n in reader.units}
         prior = {
-            name: parsing.distribution(text, f"--prior {name}") if name != INPUT else None
+            name: parsing.distribution(text, f"--prior {name}", scales.get(name, 1)) if name != INPUT else None
             for name, text in texts.items()
         }
         files = {name: texts[name] for name, value in prior.items() if value is None}
         reader.files += [file for source in files.values() for file in source_files(source)]
-        prior |= self._sampled(model, files)
-        if scaled := set(reader.units) & set(prior):
-            raise InputError(f"A prior is in the model's own unit. Leave out --unit {scaled.pop()}.")
+        if files or self.mask:
+            prior |= self._sampled(model, files, scales)
         kind, level = parsing.noise(self.noise, self.snr, self.sigma)
         return {
             "prior": prior,
@@ -76,15 +77,17 @@ class Assumed:
             else assume(model, **given)
         )
 
-    def _sampled(self, model: Model, files: dict[str, str]) -> dict[str, Any]:
+    def _sampled(self, model: Model, files: dict[str, str], scales: dict[str, float]) -> dict[str, Any]:
         """Priors from maps, within the mask and on one grid, or from tables of samples."""
+        from spinplan.io.images import on_grid, read_image  # Most designs read no image, and nibabel is slow to load.
+
         images = {
             n: read_image(x)
             for n, x in files.items()
             if n != INPUT and not x.lower().endswith((".txt", ".csv", ".tsv"))
         }
         found: dict[str, Any] = {
-            name: (parsing.input_function if name == INPUT else read_numbers)(source)
+            name: (parsing.input_function if name == INPUT else read_numbers)(source) * scales.get(name, 1)
             for name, source in files.items()
             if name not in images
         }
@@ -97,7 +100,7 @@ class Assumed:
             inside = on_grid(read_image(self.mask), values.shape, first.affine) > 0 if self.mask else True
             unit = model.parameter(name).unit
             stated = image.sidecar.get("Units")
-            scale = factor(stated, unit) if convertible(stated, unit) else 1
+            scale = scales.get(name) or (factor(stated, unit) if convertible(stated, unit) else 1)
             found[name] = np.where(
                 inside & (values != 0), values * scale, np.nan
             )  # other programs mark failures with 0

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from spinplan.cli import parsing
-from spinplan.cli.acquisition import Reading, header_tags
+from spinplan.cli.acquisition import Reading
 from spinplan.cli.fitted import Fitting
+from spinplan.cli.header_settings import header_keys, header_tags
 from spinplan.cli.regions import label_names, region_tables
 from spinplan.cli.subject import Subject
 from spinplan.errors import InputError
@@ -76,6 +77,7 @@ class FitJob:
         reader = parsing.SettingReader(subject.model, self.reading.unit)
         reader.values([text for text in self.reading.set if not _PLACEHOLDER.search(text)], "--set")
         header_tags(subject.model, self.reading.tag)
+        header_keys(subject.model, self.reading.ignore, "--ignore")
         checked_bounds(subject.model, parsing.bounds(fitting.bounds))
         known = parsing.pairs(fitting.known, "--known")
         assign_roles(subject.model, parsing.targets(fitting.target), known, fitting.input)

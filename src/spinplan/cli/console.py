@@ -1,6 +1,8 @@
 """What a command prints. Results go to standard output; progress and messages to standard error."""
 
+import itertools
 import json as jsonlib
+import os
 import re
 import shlex
 import sys
@@ -50,11 +52,21 @@ def complain(message: str) -> None:
 
 
 def command_line() -> str:
-    """The running command, for a report. Folders are left off its paths, since they are often named for patients."""
-    folders = re.compile(r"(^|[=,])(?:[^=,]*[/\\])(?=[^/\\=,]+[/\\]?(?:$|,))")
-    arguments = _arguments.get()
-    formulas = {index + 1 for index, argument in enumerate(arguments) if argument in ("--duration", "--unit", "--tag")}
-    return shlex.join(["spinplan", *(x if i in formulas else folders.sub(r"\1", x) for i, x in enumerate(arguments))])
+    """The running command, for a report. It names no folder, since folders are often named for patients."""
+    words = ["spinplan", *_arguments.get()]
+    return shlex.join([*words[:2], *(_unplaced(word, before) for before, word in itertools.pairwise(words[1:]))])
+
+
+def _unplaced(argument: str, before: str) -> str:
+    from spinplan.models import MODELS
+
+    option, value = argument.split("=", 1) if re.match(r"--[\w-]+=", argument) else ("", argument)
+    if (option or before) in ("--duration", "--unit", "--tag"):  # A slash in these is no path.
+        return argument
+    is_folder = value not in MODELS and os.path.isdir(value)  # noqa: PTH112 (Path.is_dir raises on a long name)
+    if is_folder or (option or before) in ("-o", "--output"):
+        return f"{option}=FOLDER" if option else "FOLDER"
+    return re.sub(r"(^|[=,])(?:[^=,]*[/\\])(?=[^/\\=,]+[/\\]?(?:$|,))", r"\1", argument)
 
 
 @contextmanager

@@ -82,9 +82,9 @@ def design(
         **vars(choices),
     }
     chosen = {key: value for key, value in given.items() if value is not None and value != {}}
-    if subject.plan:
+    if subject.plan_file:
         chosen = _over_plan(
-            subject.plan, chosen, extends=add is not None, sized=bool(precision or choices.budget or add)
+            subject.designed(), chosen, extends=add is not None, sized=bool(precision or choices.budget or add)
         )
     if add is not None:
         if "include" not in chosen or choices.count is not None or add < 1:

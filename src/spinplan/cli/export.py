@@ -10,7 +10,6 @@ from spinplan.cli.console import show
 from spinplan.cli.options import Many, option
 from spinplan.cli.subject import Subject
 from spinplan.display import Table, percent
-from spinplan.errors import InputError
 from spinplan.io.outputs import output_folder, write_csv
 from spinplan.io.plans import write_plan
 from spinplan.planning.export import rounded
@@ -29,9 +28,7 @@ def export(
 ) -> None:
     """Write a schedule as CSV and as one number a line, with a plan.json of exactly those values for `fit`."""
     subject = Subject(plan, user_model)
-    if subject.plan is None:
-        raise InputError(f"export takes a plan, not {plan!r}. Make one with: spinplan design MODEL -o plan")
-    before, model = subject.plan, subject.model
+    before, model = subject.designed(), subject.model
     units = {name: setting.unit for name, setting in model.settings.items()} | parsing.SettingReader(model, unit).units
     texts = [f"{name}={text}" for text in round for name in before.brief.vary if "=" not in text] + [
         x for x in round if "=" in x

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import numpy as np
 
 from spinplan.cli import options
-from spinplan.cli.acquisition import header_tags, own_data
+from spinplan.cli.acquisition import own_data
 from spinplan.cli.console import show
+from spinplan.cli.header_settings import header_keys, header_tags
 from spinplan.cli.options import option
 from spinplan.cli.subject import Subject
 from spinplan.display import Table, number, schedule
@@ -25,6 +26,7 @@ def inspect(
     axis: options.Axis = None,
     series: options.SeriesChoice = (),
     tag: options.Tag = (),
+    ignore: options.Ignore = (),
     json: options.Json = False,
 ) -> None:
     """Show the series, times, components, scaling and noise that are recognised, before any fit."""
@@ -41,8 +43,9 @@ def inspect(
         "candidates": [{k: v for k, v in entry.items() if k != "description"} for entry in found]
     }
     blocks: list[str | Table] = []
+    tags, ignored = header_tags(model, tag), header_keys(model, ignore, "--ignore")
     try:
-        read = read_series(sources, keys=keys, axis=axis, series=series, tags=header_tags(model, tag))
+        read = read_series(sources, keys=keys, axis=axis, series=series, tags=tags, ignored=ignored)
     except InputError as error:
         if len(found) < 2 or "--series" not in str(error) or series:
             raise

@@ -41,6 +41,7 @@ Names = Annotated[Path | None, option("A table of label numbers and names.")]
 Axis = Annotated[int | None, option("The axis of an array that holds the measurements, counted from 0.")]
 SeriesChoice = Annotated[Many, option("The series to use, by number, range or description.", "--series")]
 Tag = Annotated[Many, option(r"NAME=WHERE: where the files hold a setting, as in tsl=SeriesDescription:TSL(\d+).")]
+Ignore = Annotated[Many, option("A header value that the model does not use and that may vary, such as tr.")]
 
 
 def _not_negative(value: int) -> None:

@@ -73,15 +73,15 @@ def noise(kind: str | None, snr: float | None, sigma: str | None) -> tuple[type[
     }
 
 
-def distribution(text: str, what: str) -> float | Distribution | None:
-    """VALUE, LO:HI, or a named distribution such as normal:45:8. None for anything else, which is a file."""
+def distribution(text: str, what: str, scale: float = 1) -> float | Distribution | None:
+    """VALUE, LO:HI, or a named distribution such as normal:45:8, times `scale`. None for a file."""
     kind, _, rest = text.partition(":")
     kind = {"log": "log-uniform"}.get(kind, kind)
     if kind in DISTRIBUTIONS and kind != Samples.name:
-        return DISTRIBUTIONS[kind](*limits(rest, what))
+        return DISTRIBUTIONS[kind](*(x * scale for x in limits(rest, what)))
     if not is_typed(text):
         return None
-    return Uniform(*limits(text, what)) if ":" in text else number(text, what)
+    return Uniform(*(x * scale for x in limits(text, what))) if ":" in text else number(text, what) * scale
 
 
 def input_function(source: str) -> np.ndarray:
@@ -130,22 +130,19 @@ class SettingReader:
     def _column(self, name: str, table: Table, source: str) -> np.ndarray:
         """The part of a table that holds a setting: the columns that name it or a channel, else all but a counter."""
         setting, values, units = self.model.settings[name], table.values, set(table.units)
+        if len(table.columns) == 1 and values.size > 1:
+            self._check_lone(name, table.columns[0], values, source)
         if len(table.columns) > 1 and values.size > len(table.columns):
-            words = [
-                set(re.split(r"[\W_]+", column.lower())) | {column.lower().replace(" ", "")} for column in table.columns
-            ]
+            words = [_words(column) for column in table.columns]
             named = [i for i, heading in enumerate(words) if heading & {name.lower(), str(setting.header).lower()}]
             chosen = named or [i for i, column in enumerate(table.columns) if not _COUNTERS.fullmatch(column)]
-            by_channel = [
-                i
-                for channel in self.model.channels
-                for i in chosen
-                if any(len(w) > 2 and channel.startswith(w) for w in words[i])
-            ]
+            by_channel = [i for channel in self.model.channels for i in chosen if _names(table.columns[i], channel)]
             chosen = by_channel if sorted(by_channel) == chosen else chosen
             if not chosen or (len(chosen) > 1 and setting.per != "sample"):
                 raise InputError(f"{source} has the columns {', '.join(table.columns)}. Head the right one {name}.")
             values, units = np.squeeze([table.column(i) for i in chosen]), {table.units[i] for i in chosen}
+            if len(chosen) == 1:
+                self._check_lone(name, table.columns[chosen[0]], values, source)
         if stated := units - {None}:
             if len(stated | {self.units.get(name, *list(stated)[:1])}) > 1:
                 raise InputError(
@@ -153,3 +150,22 @@ class SettingReader:
                 )
             self.units[name] = str(stated.pop())
         return values
+
+    def _check_lone(self, name: str, heading: str, values: np.ndarray, source: str) -> None:
+        """Refuse a single column whose heading shows that the table has lost another."""
+        if _COUNTERS.fullmatch(heading) and np.all(np.diff(values) == 1):
+            raise InputError(f"{source} only counts the measurements, under {heading!r}. Add a column headed {name}.")
+        named = [channel for channel in self.model.channels if _names(heading, channel)]
+        if self.model.settings[name].per == "sample" and len(named) == 1 < len(self.model.channels):
+            raise InputError(
+                f"{source} gives {name} for {named[0]} alone. Add a column for each other channel, "
+                f"or head this one {name} if all share it."
+            )
+
+
+def _words(heading: str) -> set[str]:
+    return set(re.split(r"[\W_]+", heading.lower())) | {heading.lower().replace(" ", "")}
+
+
+def _names(heading: str, channel: str) -> bool:
+    return any(len(word) > 2 and channel.startswith(word) for word in _words(heading))

@@ -8,10 +8,11 @@ from spinplan.cli import options, parsing
 from spinplan.cli.assumed import Assumed, planned_scan
 from spinplan.cli.console import show
 from spinplan.cli.options import option
-from spinplan.cli.subject import Subject
+from spinplan.cli.subject import SIMULATED_SCAN, Subject
 from spinplan.errors import InputError
 from spinplan.io.images import write_image
 from spinplan.io.outputs import output_folder, write_csv, write_json
+from spinplan.io.plans import write_scan
 from spinplan.planning.phantom import simulate_phantom
 from spinplan.units import factor
 
@@ -64,6 +65,7 @@ def simulate(
             folder / "data.nii.gz", data.swapaxes(-1, -2) if scan.model.channels else data, geometry.affine, sidecar
         )
         write_json(folder / "summary.json", summary)
+        write_scan(folder / SIMULATED_SCAN, scan)
         truth = folder / "truth"
         truth.mkdir()
         for name, values in result.truth.items():

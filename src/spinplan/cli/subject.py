@@ -1,5 +1,6 @@
 """MODEL, the first argument of most verbs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 from spinplan.errors import InputError
 from spinplan.fitting.estimators import Estimator, find_estimator
 from spinplan.io.networks import load_network
-from spinplan.io.plans import load_plan, load_scan
+from spinplan.io.plans import holds_design, load_plan, load_scan
+from spinplan.io.records import ScanRecord, read_record
 from spinplan.io.user_models import load_model, model_file
 from spinplan.models import MODELS
 from spinplan.planning.plan import Plan
 from spinplan.scan import Scan
 from spinplan.signal import Model
+
+SIMULATED_SCAN = "scan.json"
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,25 @@ class Subject:
 
     @cached_property
     def plan(self) -> Plan | None:
-        """The whole plan."""
-        return load_plan(self.plan_file, self._user_model) if self.plan_file else None
+        """The whole plan; None if the file holds only a scan."""
+        return load_plan(self.plan_file, self._user_model) if self.plan_file and holds_design(self.plan_file) else None
+
+    def designed(self) -> Plan:
+        """The whole plan, for a verb that cannot do without."""
+        if self.plan is None:
+            raise InputError(
+                f"{self.source} is not a designed plan. Make one with: spinplan design MODEL -o plan "
+                "(--include NAME=VALUES keeps measurements of your own)."
+            )
+        return self.plan
+
+    def with_scan_of(self, sources: Sequence[str]) -> "Subject":
+        """Without a plan: the scan that `simulate` left in the data's folder, if it is one of this model."""
+        if self.plan_file or len(sources) != 1 or not (file := Path(sources[0], SIMULATED_SCAN)).is_file():
+            return self
+        if read_record(file, ScanRecord, "a scan").model != self.model.name:
+            return self
+        return Subject(str(file), self.source if model_file(self.source) else None)
 
     @cached_property
     def model(self) -> Model:

@@ -1,5 +1,6 @@
 """Rigid registration by mutual information (Mattes and others, IEEE Trans Med Imaging 22:120, 2003), with SimpleITK."""
 
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +13,7 @@ from spinplan.imaging.motion import Motion, as_volume, filled, grids, resample
 from spinplan.imaging.refinement import refine
 from spinplan.progress import track
 
-__all__ = ["Motion", "correct_motion", "register", "resample"]
+__all__ = ["Motion", "correct_motion", "motion_notes", "register", "resample"]
 
 # With fewer slices than this, motion through them cannot be told from a change of contrast.
 _FEWEST_SLICES = 8
@@ -28,16 +29,16 @@ def correct_motion(data: np.ndarray, affine: np.ndarray | None = None) -> tuple[
     """Align each measurement of real or complex `data`, (x, y, K) or (x, y, z, K), with the brightest one.
 
     Returns the aligned data, which is NaN where a voxel came from outside the image, and each measurement's motion.
-    A measurement that shows only noise stays as it is, with `measured` False. With under 8 slices, only motion within
-    the slices is corrected.
+    A measurement that is uniform or shows only noise stays as it is, with `measured` False, and so do all if the
+    brightest is such. With under 8 slices, only motion within the slices is corrected.
     """
     measurements = np.moveaxis(data, -1, 0)
     reference = int(np.argmax([np.abs(each[np.isfinite(each)]).sum() for each in measurements]))
     fixed = _features(measurements[reference])
-    if not _has_structure(fixed):
-        raise InputError("Even the brightest measurement shows only noise, so motion cannot be measured.")
     grid, _ = grids(affine, None)
     middle = tuple(_frame(fixed.shape, grid)[:3, 3].tolist())
+    if not _has_structure(fixed):
+        return data, [Motion(centre=middle, measured=False)] * len(measurements)
     motions, aligned = [], []
     for index, image in track(enumerate(measurements), "Correcting motion", len(measurements)):
         moving = _features(image)
@@ -45,6 +46,17 @@ def correct_motion(data: np.ndarray, affine: np.ndarray | None = None) -> tuple[
         motions.append(_align(moving, fixed, grid, grid) if still.measured and index != reference else still)
         aligned.append(resample(image, motions[-1], grid))
     return np.stack(aligned, axis=-1), motions
+
+
+def motion_notes(motions: Sequence[Motion]) -> list[str]:
+    """What `correct_motion` did, in words."""
+    notes = []
+    if any(motion.measured for motion in motions):
+        largest = [max(np.abs(getattr(m, key)).max() for m in motions) for key in ("translation", "rotation")]
+        notes.append("Rigid motion of up to {:.2f} mm and {:.2f}° was corrected.".format(*largest))
+    if still := [str(number) for number, motion in enumerate(motions, 1) if not motion.measured]:
+        notes.append(f"Not corrected for motion, for want of any structure to align: measurement {', '.join(still)}.")
+    return notes
 
 
 def register(

@@ -79,8 +79,10 @@ def check_gain(volumes: Sequence[Volume]) -> None:
         )
 
 
-def drop_odd_ones(measurements: list[Measurement], keys: Sequence[str], notes: list[str]) -> list[Measurement]:
-    """Leave out the few measurements in which a value that the model ignores differs; refuse if there are many."""
+def drop_odd_ones(
+    measurements: list[Measurement], keys: Sequence[str], ignored: Sequence[str], notes: list[str]
+) -> list[Measurement]:
+    """Leave out the few measurements in which a value that the model does not use differs; refuse if there are many."""
     for key, unit in headers.UNITS.items():
         values = _values(measurements, key)
         if key in keys or np.isnan(values).all():
@@ -92,13 +94,17 @@ def drop_odd_ones(measurements: list[Measurement], keys: Sequence[str], notes: l
         if not odd.size or any(np.array_equal(values, _values(measurements, used)) for used in keys):
             continue
         varied = f"{key} varies ({listed(distinct([first for first, *_ in measurements], key))} {unit})"
+        if key in ignored:
+            notes.append(f"{varied}. It was ignored on request.")
+            continue
         if (key, keys[0]) == ("EchoTime", "SpinLockTime") and np.isnan(_values(measurements, keys[0])).all():
             notes.append(f"{varied}. It was not taken for the spin-lock time, which some sequences store there.")
             continue
         if len(values) < 4 or len(odd) > max(1, len(values) // 10):
             raise InputError(
                 f"{varied}, as in {measurements[odd[0]][0].name}, but the model does not use it. "
-                "Check the model, or choose with --series the series in which it is constant."
+                "Check the model, or choose with --series the series in which it is constant. "
+                f"If it does not change the signal, give --ignore {key}."
             )
         for volume in (measurements[index][0] for index in odd):
             series = "" if volume.number is None else f" of series {volume.number}"

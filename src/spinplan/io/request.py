@@ -36,5 +36,6 @@ class Request:
     axis: int | None
     series: Sequence[str]
     tags: Mapping[str, str]
+    ignored: Sequence[str]
     sidecars: Mapping[Path, headers.Fields]
     pulsed: bool

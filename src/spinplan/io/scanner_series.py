@@ -62,7 +62,7 @@ def _read_volumes(volumes: list[Volume], found: Found, request: Request, notes: 
     measurements = pair_components(volumes, notes)
     earlier = len(notes)
     if request.keys:
-        measurements = drop_odd_ones(measurements, request.keys, notes)
+        measurements = drop_odd_ones(measurements, request.keys, request.ignored, notes)
     if not fits(len(measurements), request.count, request.pulsed):
         raise InputError(
             f"The files hold {len(measurements)} measurements, but the schedule has {request.count}. "

@@ -34,6 +34,7 @@ def read_series(
     axis: int | None = None,
     series: Sequence[str] = (),
     tags: Mapping[str, str] = MappingProxyType({}),
+    ignored: Sequence[str] = (),
     sidecars: Mapping[Path, headers.Fields] = MappingProxyType({}),
 ) -> Series:
     """Read DICOM or NIfTI files and folders, `.npy` files or `file.mat:variable`.
@@ -47,12 +48,13 @@ def read_series(
         series: Series numbers, ranges or descriptions to choose.
         tags: Where to find a key's value: a DICOM keyword, `gggg,eeee`, a sidecar key or `filename`, with an optional
             `:regex` of one group. A time is in seconds if it is a sidecar's own number, and otherwise in ms.
+        ignored: Keys that may vary between the measurements although the model does not use them.
         sidecars: Sidecars to use in place of those beside the NIfTI files.
     """
     sources = [sources] if isinstance(sources, str | Path) else sources
     if not sources:
         raise InputError("No data was given. Name a folder, NIfTI files, a .npy file or file.mat:variable.")
-    request = Request(keys, count, channels, axis, series, tags, sidecars, pulsed=channels is not None)
+    request = Request(keys, count, channels, axis, series, tags, ignored, sidecars, pulsed=channels is not None)
     # Real headers break the standard in harmless ways, and the libraries' warnings quote them, patient details too.
     with warnings.catch_warnings(action="ignore"):
         result = _read_channels(sources, request) if len(sources) == channels else _read(sources, request)

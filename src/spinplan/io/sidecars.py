@@ -73,10 +73,13 @@ def sidecar_values(path: Path, sidecar: headers.Fields, tags: Mapping[str, str])
         numbers = np.array([headers.number(item) for item in (value if isinstance(value, list) else [value])], float)
         if np.isnan(numbers).any():
             raise InputError(f"{tags.get(key, key)} in the sidecar of {path} must be a number or a list of numbers.")
-        # A number cut from a name or description is written as people write it, in milliseconds.
-        seconds = headers.UNITS.get(key) == "ms" and ":" not in tags.get(key, "")
-        values[key] = np.round(numbers * 1e3, 9) if seconds else numbers
+        values[key] = np.round(numbers * 1e3, 9) if in_seconds(key, tags) else numbers
     return values
+
+
+def in_seconds(key: str, tags: Mapping[str, str]) -> bool:
+    """Whether a sidecar's number is a time in seconds. One cut from a name or description is in milliseconds."""
+    return headers.UNITS.get(key) == "ms" and ":" not in tags.get(key, "")
 
 
 def sidecar_header(path: Path, sidecar: headers.Fields, tags: Mapping[str, str], count: int) -> dict[str, np.ndarray]:
