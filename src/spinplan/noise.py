@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from spinplan import bessel
-from spinplan.errors import InputError
+from spinplan.errors import InputError, choose
 from spinplan.solvers.cholesky import total
 
 
@@ -165,6 +165,15 @@ class Rician(Noise):
 
 
 NOISES: dict[str, type[Noise]] = {kind.name: kind for kind in (Complex, Gaussian, Rician)}
+
+
+def as_noise(noise: object) -> Noise:
+    """A noise model from its name, or the one given."""
+    if isinstance(noise, str):
+        return choose(NOISES, noise, "noise model")()
+    if not isinstance(noise, Noise):
+        raise InputError(f"Give the noise as sp.noise.Complex(snr=...), Gaussian or Rician; got {noise!r}.")
+    return noise
 
 
 def over_samples(terms: Any) -> Any:

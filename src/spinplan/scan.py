@@ -35,6 +35,8 @@ class Scan:
     model: Model
     settings: Mapping[str, np.ndarray]
     count: int
+    #: False where constant settings leave the number of frames open, and `count` is the model's usual one.
+    sized: bool
 
     def __init__(
         self,
@@ -53,12 +55,13 @@ class Scan:
             raise InputError(f"{model.name} needs {' and '.join(missing)}. Give --set {missing[0]}=VALUES.")
         model = model.with_channels(channels or _channels(model, values))
         values = {name: _shaped(name, model, value) for name, value in values.items()}
-        count = _count(model, values, count)
+        stated = _count(model, values, count)
+        count = stated or (model.channels and model.count) or 1
         for name, value in values.items():
             if model.settings[name].per == "sample":
-                values[name] = np.broadcast_to(value, (len(model.channels) or 1, count, *value.shape[2:])).copy()
+                values[name] = np.broadcast_to(value, (model.channel_count, count, *value.shape[2:])).copy()
             values[name].setflags(write=False)
-        vars(self).update(model=model, settings=values, count=count)
+        vars(self).update(model=model, settings=values, count=count, sized=stated is not None or not model.channels)
         if not model.playable(values).all():
             raise InputError(f"{model.name} needs {model.requires} in every measurement. Check the values and --unit.")
         _ = self.arrays  # so that a setting which cannot be prepared is refused now
@@ -70,7 +73,7 @@ class Scan:
     @property
     def channels(self) -> int:
         """The number of channels."""
-        return len(self.model.channels) or 1
+        return self.model.channel_count
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -111,8 +114,12 @@ class Scan:
         return trusted_scan(self.model, {**self.settings, **chosen}, len(measurements))
 
     def in_frames(self, frames: int) -> "Scan":
-        """This scan with its pulses grouped into `frames`, where it lists several for each; else unchanged."""
+        """This scan for data of so many `frames`: constant settings repeated, or several pulses grouped into each."""
         listed = [name for name in self.settings if self.model.settings[name].per == "sample"]
+        if not self.sized:
+            return trusted_scan(
+                self.model, {**self.settings, **{name: self.settings[name][:, :1] for name in listed}}, frames
+            )
         if not listed or not 1 < frames < self.count or self.count % frames:
             return self
         return self.replace(**{name: self.settings[name].reshape(self.channels, frames, -1) for name in listed})
@@ -150,7 +157,7 @@ def in_model_unit(name: str, setting: Setting, values: Any, unit: str | None) ->
 def prepared(model: Model, name: str, value: Any, count: int) -> Any:
     """One setting as the model's function takes it. Takes NumPy or JAX arrays."""
     setting, xp = model.settings[name], value.__array_namespace__()
-    channels = len(model.channels) or 1
+    channels = model.channel_count
     if setting.per == "sample":
         value = value if value.ndim == 3 else xp.broadcast_to(value, (channels, count))[..., None]
     elif setting.per in ("measurement", "channel"):
@@ -166,7 +173,7 @@ def _channels(model: Model, values: Mapping[str, np.ndarray]) -> tuple[str, ...]
 
 
 def _shaped(name: str, model: Model, value: np.ndarray) -> np.ndarray:
-    per, channels = model.settings[name].per, len(model.channels) or 1
+    per, channels = model.settings[name].per, model.channel_count
     if per == "sample":
         if value.ndim < 2:
             return value.reshape(channels, 1) if value.size == channels else value.reshape(1, -1)
@@ -181,7 +188,7 @@ def _shaped(name: str, model: Model, value: np.ndarray) -> np.ndarray:
     raise InputError(f"{name} has shape {value.shape}, but needs one value for each {per} ({channels} channel(s)).")
 
 
-def _count(model: Model, values: Mapping[str, np.ndarray], count: int | None) -> int:
+def _count(model: Model, values: Mapping[str, np.ndarray], count: int | None) -> int | None:
     lengths = {
         name: value.shape[1] if model.settings[name].per == "sample" else value.size
         for name, value in values.items()
@@ -190,7 +197,9 @@ def _count(model: Model, values: Mapping[str, np.ndarray], count: int | None) ->
     longer = {name: length for name, length in {**lengths, "count": count or 1}.items() if length != 1}
     if len(set(longer.values())) > 1:
         raise InputError(f"The lengths differ: {', '.join(f'{name} has {n}' for name, n in longer.items())}.")
-    found = next(iter(longer.values()), model.count or 1 if model.channels else 1)
+    found = next(iter(longer.values()), count)
+    if found is None:
+        return None
     if found < 1:
         raise InputError(f"A scan needs at least one measurement; got {found}.")
     MEASUREMENTS.check(found, "The scan")

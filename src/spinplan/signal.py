@@ -175,6 +175,11 @@ class Model:
         return tuple(name for name in self.parameters if name not in _arguments(self.function))
 
     @property
+    def channel_count(self) -> int:
+        """The number of rows in a signal."""
+        return len(self.channels) or 1
+
+    @property
     def measures_input(self) -> bool:
         """Whether each voxel's first channel is read as its input function, and so is not fitted."""
         return self.input is not None and self.input.measured
@@ -201,7 +206,7 @@ class Model:
 
     def example_settings(self, count: int) -> dict[str, np.ndarray]:
         """Plausible settings as the function takes them, different in every measurement, for probing it."""
-        rng, channels, settings = np.random.default_rng(0), len(self.channels) or 1, {}
+        rng, channels, settings = np.random.default_rng(0), self.channel_count, {}
         shapes = {
             "measurement": (count,),
             "sample": (channels, count, 1),

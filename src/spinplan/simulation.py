@@ -9,7 +9,7 @@ import numpy as np
 from spinplan.engine import Array, compiled, in_batches
 from spinplan.errors import InputError
 from spinplan.limits import SAMPLES
-from spinplan.noise import Noise
+from spinplan.noise import Noise, as_noise
 from spinplan.scan import Scan
 from spinplan.signal import INPUT, Model, Values
 
@@ -26,6 +26,8 @@ def simulate(scan: Scan, tissue: Mapping[str, Any], *, noise: Noise | None = Non
     for name in set(tissue) - {INPUT}:
         model.parameter(name)
     values = {name: np.asarray(tissue.get(name, p.centre)) for name, p in model.parameters.items()}
+    if wrong := [name for name, value in values.items() if value.dtype.kind not in "buifc"]:
+        raise InputError(f"{wrong[0]} must be a number or an array. To draw tissue from a prior, use simulate_phantom.")
     try:
         grid = np.broadcast_shapes(*(value.shape for value in values.values()), np.shape(tissue.get(INPUT, ()))[:-1])
     except ValueError as error:
@@ -47,6 +49,7 @@ def simulate(scan: Scan, tissue: Mapping[str, Any], *, noise: Noise | None = Non
         raise InputError(f"{model.name} has no finite signal for some of these values. Check them against its bounds.")
     data = signal if phase is None else signal * phase
     if noise is not None:
+        noise = as_noise(noise)
         sigma = noise.sigmas(scan.channels, reference_amplitude(model, {str(model.amplitude): amplitude}))
         data = add_noise(data, type(noise), sigma, np.random.default_rng(seed))
     return data.reshape(*grid, *scan.shape)

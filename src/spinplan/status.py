@@ -15,6 +15,7 @@ class Status(IntEnum):
     INVALID_DATA = 6
     OUTSIDE_TRAINING = 7
     BELOW_THRESHOLD = 8
+    INCONSISTENT_PHASE = 9
 
     @property
     def label(self) -> str:

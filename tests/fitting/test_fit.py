@@ -130,6 +130,48 @@ def test_a_phase_that_turns_with_echo_time_does_not_shorten_t2star():
     assert maps["T2star"].mean() == pytest.approx(30, rel=0.01)
 
 
+def test_a_phase_that_turns_in_a_few_voxels_fails_only_those():
+    scan = sp.Scan("t2star", te=[3, 6, 9, 12, 18, 24])
+    data = sp.simulate(scan, {"T2star": np.full(1000, 30)}, noise=Complex(snr=50))
+    data[:15] *= np.exp(2j * np.pi * 0.015 * scan.settings["te"])
+    assert sp.fit(scan, data).status.tolist() == [Status.INCONSISTENT_PHASE] * 15 + [0] * 985
+
+
+@pytest.mark.parametrize("bright", [[8000, 6400, 2800, 1150], [32767] * 4])
+def test_a_few_bright_voxels_do_not_set_the_noise(bright):
+    data = sp.simulate(FOUR, {"S0": 1000, "T2": np.full(4000, 40)}, noise=Rician(sigma=20))
+    data[:12] = bright
+    maps = sp.fit(FOUR, data)
+    assert maps.sigma == pytest.approx([20], rel=0.03)
+    assert np.median(maps["T2"][12:]) == pytest.approx(40, rel=0.005)
+
+
+def test_a_small_object_in_a_large_background():
+    maps = sp.fit(FOUR, sp.simulate(FOUR, {"S0": 1000.0 * (np.arange(20_000) < 200), "T2": 40}, noise=Rician(sigma=10)))
+    assert maps.sigma == pytest.approx([10], rel=0.1)
+    assert (maps.status == 0).sum() == 200
+
+
+def test_noise_is_screened_even_where_sigma_is_unknown():
+    scan = sp.Scan("t1rho", tsl=[1, 45])
+    maps = sp.fit(scan, sp.simulate(scan, {"S0": np.repeat([1.0, 0], [50, 20])}, noise=Rician(snr=40)))
+    assert maps.status.tolist() == [0] * 50 + [Status.NO_SIGNAL] * 20
+
+
+def test_stray_negative_values_leave_inversion_recovery_folded():
+    scan = sp.Scan("t1-ir", ti=[50, 100, 200, 400, 600, 800])
+    data = sp.simulate(scan, {"S0": 1000, "T1": np.full(1200, 300)}, noise=Rician(sigma=10))
+    data[0, 2], data[1000:] = -20, np.random.default_rng(0).normal(0, 3, (200, 6))
+    for noise in (None, "gaussian"):
+        assert np.nanmedian(sp.fit(scan, data, noise=noise, mask=np.arange(1200) < 1000)["T1"]) == pytest.approx(
+            300, rel=0.01
+        )
+
+
+def test_low_snr_alone_is_no_misfit():
+    assert not sp.fit(FOUR, sp.simulate(FOUR, {"S0": 100, "T2": np.full(4000, 40)}, noise=Rician(sigma=20))).notes
+
+
 def test_a_low_first_echo_is_reported():
     scan = sp.Scan("t2", te=np.arange(10, 81, 10))
     data = sp.simulate(scan, {"T2": 50}) * [0.8, *[1] * 7]

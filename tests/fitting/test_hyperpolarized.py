@@ -102,6 +102,11 @@ def test_inputless_is_exact_with_zero_flips_and_gives_the_area_ratio():
     np.testing.assert_allclose(maps["AUC_ratio"], data[:, 1].sum(axis=1) / data[:, 0].sum(axis=1), rtol=1e-6)
 
 
+def test_constant_flips_take_their_number_of_frames_from_the_data():
+    data = sp.simulate(sp.Scan("pyruvate", flip=[20, 30], tr=3, count=3), {"R1P": 1 / 30, "R1L": 1 / 25, "t0": 0})
+    assert sp.fit(sp.Scan("pyruvate-inputless", flip=[20, 30], tr=3), data)["kPL"] == pytest.approx(0.07, rel=1e-4)
+
+
 def test_a_lactate_reading_that_lags_is_modelled():
     a, b = 0.05 + 1 / 30, 1 / 25
     pyruvate, lactate, data = 1000.0, 0.0, []

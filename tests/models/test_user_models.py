@@ -100,6 +100,16 @@ def test_no_bound_is_claimed_where_measurements_interact():
     assert "starts agreed" in plan.verdict
 
 
+def test_a_target_that_is_typically_zero():
+    @sp.model
+    def offset(S0: Amplitude, T1: Time, C: Annotated[sp.Array, sp.Parameter("a.u.", typical=0.0)], delay: Delay):
+        return S0 * jnp.exp(-delay / T1) + C
+
+    plan = sp.design(offset, count=6, vary={"delay": sp.Grid(100, 5000, 100)}, criterion="crlb")
+    data = sp.simulate(plan.scan, {"T1": np.full(200, 1000)}, noise=sp.noise.Gaussian(snr=100))
+    assert (sp.fit(plan.scan, data).status == 0).all()
+
+
 def test_a_model_with_many_minima_and_no_amplitude():
     @sp.model
     def nutation(rate: Annotated[sp.Array, sp.Parameter("1/s", bounds=(0.5, 25))], delay: Delay):

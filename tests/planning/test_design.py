@@ -34,6 +34,18 @@ def test_the_shortest_scan_just_reaches_the_precision():
     assert sp.design("t1rho", budget=plan.scored.duration - 0.3).scored.evaluation.relative_sd["T1rho"] > 0.045
 
 
+def test_the_shortest_scan_may_use_the_whole_grid():
+    options = {"repeats": False, "include": {"tsl": [10, 20]}, "vary": {"tsl": [1, 44, 46, 48]}}
+    best = sp.design("t1rho", count=6, **options).scored.evaluation.precision
+    assert sp.design("t1rho", precision=best * 1.001, **options).scan.count == 6
+
+
+def test_tr_is_chosen_for_given_inversion_times():
+    plan = sp.design("t1-ir", settings={"ti": [100, 500, 1000, 3500]}, vary={"tr": sp.Grid(4000, 6000, 500)})
+    assert plan.scan.settings["ti"].tolist() == [100, 500, 1000, 3500]
+    assert plan.lower_bound is None
+
+
 def test_precision_improves_with_scan_time():
     curves = sp.tradeoff(sp.design("t1rho"))
     designed, linear = ([point.precision for point in curves[name]] for name in ("designed", "linear"))
@@ -128,6 +140,9 @@ def test_the_options_of_a_flip_angle_design():
         ("t1rho", {"count": 9, "spacing": 10}, "No schedule meets"),
         ("t1rho", {"prior": {"T1rho": (0.02, 0.07)}}, "unit"),
         ("t1rho", {"vary": {"tsl": sp.Grid(0.001, 0.055, 0.001)}}, "--unit"),
+        ("t1rho", {"prior": {"T1rho": [20, 70]}}, "ambiguous"),
+        ("t1rho", {"vary": {"tsl": (1, 55, 1)}}, "ambiguous"),
+        ("t1rho", {"vary": {"tsl": (1, 55)}, "start": {"tsl": [1, 2]}}, "start has 2"),
         ("t1rho", {"criterion": "best"}, "Choose from"),
         ("t1rho", {"count": 10**6}, "limit"),
         ("t2", {"budget": 100}, "--duration"),

@@ -87,11 +87,7 @@ def _known(name: str, text: str, acquisition: Acquisition) -> Any:
 
 
 def _own_noise_map(acquisition: Acquisition) -> str | None:
-    """The noise map that the data's sidecar names."""
-    for file in filter(is_nifti, acquisition.files):
-        if (
-            isinstance(name := read_sidecar(file).get("NoiseMap"), str)
-            and (found := file.with_name(Path(name).name)).is_file()
-        ):
-            return str(found)
-    return None
+    """The noise map that the data's sidecars name. Measurements that were reconstructed apart have no common one."""
+    named = [(file, read_sidecar(file).get("NoiseMap")) for file in filter(is_nifti, acquisition.files)]
+    found = {file.with_name(Path(name).name) for file, name in named if isinstance(name, str)}
+    return str(next(iter(found))) if len(found) == 1 and next(iter(found)).is_file() else None

@@ -20,9 +20,10 @@ _CANDIDATES = 2048
 _GROUPS = 15
 #: The entries on a page for one, two, and more parameters besides the amplitude. Signals that are long or
 #: folded get more, since a better start saves them more than the matching costs.
-_ENTRIES = (16, 64, 128)
+_ENTRIES = (16, 64, 256)
 #: A model that so many entries cover worse than this, such as one that oscillates, gets the most that fit in a key.
 _COARSE, _MOST = 0.2, 256
+_WIDER = np.array([-0.25, 1.25])
 
 
 class Match(NamedTuple):
@@ -157,12 +158,12 @@ class _Candidates:
 
 
 def _likely(problem: Problem, name: str) -> tuple[float, float]:
-    """A parameter's typical range, three times as wide, within its bounds."""
+    """A parameter's typical range, half as wide again, within its bounds."""
     (floor, ceiling), expected = problem.limits(name), problem.model.parameters[name].expected
     if expected is None or not np.ndim(expected):
         return floor, ceiling
     low, high = np.ravel(expected)
-    low, high = (low * low / high, high * high / low) if floor > 0 else (2 * low - high, 2 * high - low)
+    low, high = low * (high / low) ** _WIDER if floor > 0 else low + (high - low) * _WIDER
     margin = 0.1 * (ceiling - floor) if floor <= 0 and np.isfinite(ceiling - floor) else 0  # a start on a bound sticks
     low, high = max(low, floor + margin), min(high, ceiling - margin)
     return (low, high) if low < high else (floor, ceiling)

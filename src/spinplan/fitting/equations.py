@@ -60,7 +60,7 @@ class Equations:
             is_additive(problem.model),
             problem.scan.arrays,
             known,
-            Limits(limits[:, 0], limits[:, 1], np.where(logarithmic, 1.0, np.ptp(limits, axis=1) / 4)),
+            Limits(limits[:, 0], limits[:, 1], np.where(logarithmic, 0.7, np.ptp(limits, axis=1) / 4)),
             problem.sigma,
         )
 

@@ -1,7 +1,7 @@
 """The estimators by name, behind one interface."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from scipy.special import chdtri
 
@@ -20,6 +20,10 @@ class Estimator(Protocol):
     def name(self) -> str:
         """The name in options and summaries."""
 
+    @property
+    def learns(self) -> bool:
+        """Whether it learns from simulations, and so works with or without a first step."""
+
     def prepare(self, problem: Problem, seed: int) -> Fitter:
         """Do whatever all voxels share, such as choosing starts or training."""
 
@@ -29,6 +33,7 @@ class Likelihood:
     """Maximum likelihood under the noise model, which is least squares unless the noise is Rician."""
 
     name: str
+    learns: ClassVar[bool] = False
 
     def prepare(self, problem: Problem, seed: int) -> Fitter:
         dictionary = build_dictionary(problem)
@@ -41,6 +46,7 @@ TWO_STEP = Likelihood("two-step")
 ESTIMATORS: dict[str, Estimator] = {estimator.name: estimator for estimator in (NLS, NetworkTraining(), TWO_STEP)}
 
 
-def find_estimator(estimator: str | Estimator) -> Estimator:
-    """An estimator by name, or the one given."""
+def find_estimator(estimator: str | Estimator | None, input_unknown: bool = False) -> Estimator:
+    """An estimator by name, or the one given. The default depends on whether an input function has to be estimated."""
+    estimator = estimator or (TWO_STEP if input_unknown else NLS)
     return choose(ESTIMATORS, estimator, "estimator") if isinstance(estimator, str) else estimator

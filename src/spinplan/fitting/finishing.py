@@ -65,7 +65,8 @@ def misfit(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> tuple[np.nda
     beyond_chance = abs(mean) - 4 * residuals.std(axis=-1) / size / np.sqrt(len(chosen))
     channel, index = np.unravel_index(beyond_chance.argmax(), mean.shape)
     notes = []
-    if beyond_chance.max() > 0.02:
+    # At low SNR even a right model leaves a pattern, from the estimator's bias and the voxels that fail.
+    if beyond_chance.max() > 0.02 + 0.3 * sigma.max() / size:
         where = f"{problem.model.channels[channel]} frame" if problem.model.channels else "measurement"
         side = "above" if mean[channel, index] > 0 else "below"
         notes.append(

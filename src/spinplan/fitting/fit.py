@@ -67,7 +67,7 @@ def fit(
     """
     if not isinstance(scan, Scan):
         raise InputError('fit needs a Scan, such as sp.Scan("t1rho", tsl=[1, 47, 48]) or plan.scan.')
-    scan = scan.in_frames(np.shape(data)[-1]) if np.ndim(data) else scan
+    given, scan = scan, scan.in_frames(np.shape(data)[-1]) if np.ndim(data) else scan
     voxels = Voxels.of(scan, data)
     voxels = replace(voxels, mask=None if mask is None else voxels.region(mask, "The mask"))
     shared, known_maps = split_known(scan, voxels, known or {})
@@ -84,7 +84,9 @@ def fit(
         survey = replace(survey, problem=posed.freeing(late))
         problem, used, noise_source, notes = choose_noise(survey, noise, quiet, noise_from)
         notes.append(f"The first frame already shows product, so {' and '.join(late)} was estimated, not taken as 0.")
-    if not any(estimator is plain for plain in (NLS, TWO_STEP)):
+    if given.sized and scan.count != given.count:
+        notes.append(f"The scan lists {given.count} pulses for {scan.count} frames, so each frame has several.")
+    if estimator.learns:
         problem = _with_amplitude(problem, survey)
     found = None
     if first_step:
@@ -93,6 +95,13 @@ def fit(
 
     fitter = estimator.prepare(problem, seed)
     estimates, free = fitter(voxels, screen=True), fitter.problem.free
+    if used.sigma is None:
+        dim = (
+            voxels.energy().mean(axis=1) < 0.1**2 * np.median(survey.tissue.energy().mean(axis=1))
+            if len(survey.tissue)
+            else False
+        )
+        estimates.status[dim & (estimates.status != Status.OUTSIDE_MASK)] = Status.NO_SIGNAL
     for name, least in (threshold or {}).items():
         low = choose(dict(zip(free, estimates.values, strict=True)), name, "map to threshold") < least
         estimates.status[low & (estimates.status == Status.OK)] = Status.BELOW_THRESHOLD
@@ -123,7 +132,7 @@ def fit(
 
 
 def _estimator(estimator: str | Estimator | None, problem: Problem, first_step: FirstStep | None) -> Estimator:
-    chosen = find_estimator(estimator or (TWO_STEP if first_step else NLS))
+    chosen = find_estimator(estimator, first_step is not None)
     if chosen is NLS and first_step:
         raise InputError("nls needs the input function (--known input=FILE). Without it, use two-step, the default.")
     if chosen is TWO_STEP and not first_step:

@@ -74,12 +74,14 @@ class Checks:
         targets: For each free parameter, whether it must be identifiable.
         scales: A parameter whose standard error exceeds both its value and this is not identifiable.
         most_misfit: Noise of the stated sigma exceeds this sum of squares in one voxel in a million.
+        most_across: The same, for the part of complex data that lies across its phase.
         per_misfit: Turns a larger sum into the voxel's own variance, widened for its few degrees of freedom.
     """
 
     targets: tuple[bool, ...] = field(metadata=STATIC)
     scales: np.ndarray
     most_misfit: float
+    most_across: float
     per_misfit: float
 
     @classmethod
@@ -87,10 +89,13 @@ class Checks:
         """The thresholds for a problem."""
         parameters, freedom = problem.model.parameters, max(problem.freedom, 1)
         # Zero is a proper value for some parameters, so their errors are judged against the typical size too.
-        scales = [0.0 if parameters[name].bounds[0] > 0 else abs(parameters[name].centre) for name in problem.free]
+        scales = [
+            0.0 if parameters[name].bounds[0] > 0 else abs(parameters[name].centre) or np.inf for name in problem.free
+        ]
         widening = stdtrit(max(freedom, 2), 0.975) / ndtri(0.975)
         targets = tuple(name in problem.targets for name in problem.free)
-        return cls(targets, np.array(scales), chdtri(freedom, 1e-6), widening**2 / freedom)
+        most_misfit, most_across = chdtri([freedom, problem.scan.channels * problem.scan.count], 1e-6)
+        return cls(targets, np.array(scales), most_misfit, most_across, widening**2 / freedom)
 
 
 def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Effort, chunk: Chunk) -> Estimates:
@@ -104,13 +109,18 @@ def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Eff
             identified &= is_identified(inverse[i][i], quadratic.matrix[i][i])
             # Scatter far beyond sigma may be noise alone that happens to look like a signal, so ask more of it.
             identified &= sd[i] * jnp.where(excess > 400, 3, 1) < jnp.maximum(abs(value), checks.scales[i])
-    explained = over_samples(chunk.data**2) - quadratic.cost
+    energy = over_samples(chunk.data**2)
+    explained = energy - quadratic.cost
+    # What complex data holds across its fitted phase is noise, unless that phase turns and the fit is biased.
+    across = quadratic.cost - quadratic.misfit if len(chunk.data) == 2 else jnp.zeros(())
+    turning = across > jnp.maximum(checks.most_across, jnp.maximum(5 * quadratic.misfit, 0.01 * energy))
     status = jnp.zeros(explained.shape, jnp.uint8)
     for failed, code in [  # the last that applies is reported
         (~converged, Status.NOT_CONVERGED),
         (~identified, Status.NOT_IDENTIFIABLE),
         (explained < DETECTED * excess, Status.NO_SIGNAL),
         (at_edge, method.edge),
+        (turning, Status.INCONSISTENT_PHASE),
         (explained < DETECTED, Status.NO_SIGNAL),
         (~jnp.isfinite(quadratic.cost), Status.NOT_CONVERGED),
     ]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from spinplan.errors import InputError
 from spinplan.fitting.voxels import Voxels
 from spinplan.scan import Scan
 from spinplan.signal import INPUT
@@ -17,6 +18,8 @@ def split_known(scan: Scan, voxels: Voxels, known: Mapping[str, Any]) -> tuple[d
     maps = {}
     for name, value in known.items():
         if name == INPUT:
+            if np.squeeze(value).ndim > 1:
+                raise InputError(f"All voxels share one input function, but it has shape {np.shape(value)}.")
             shared[name] = input_curve(scan.model, scan.count, np.squeeze(value))
             continue
         parameter = scan.model.parameter(name)

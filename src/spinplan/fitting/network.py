@@ -61,6 +61,7 @@ class Network:
     folded: bool
     perceptron: Perceptron
     name: ClassVar[str] = "ann"
+    learns: ClassVar[bool] = True
 
     def prepare(self, problem: Problem, seed: int) -> Fitter:
         scan, same = problem.scan, _same_values
@@ -86,6 +87,7 @@ class NetworkTraining:
     samples: int = 20_000
     iterations: int = 400
     name: ClassVar[str] = "ann"
+    learns: ClassVar[bool] = True
 
     def prepare(self, problem: Problem, seed: int) -> Fitter:
         if problem.varying:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from spinplan.errors import InputError, choose
+from spinplan.errors import InputError
 from spinplan.fitting.noise_level import estimate_sigma, scatter
 from spinplan.fitting.problem import Problem
 from spinplan.fitting.survey import Kind, Survey
 from spinplan.fitting.voxels import NOISE_MAP
 from spinplan.imaging.background import region_sigma
-from spinplan.noise import NOISES, Complex, Gaussian, Level, Noise, Rician
+from spinplan.noise import Complex, Gaussian, Level, Noise, Rician, as_noise
 from spinplan.simulation import reference_amplitude
 
 _MAGNITUDES = Kind(Rician, True)
@@ -31,7 +31,7 @@ def choose_noise(
     survey: Survey, given: Level | str | None, region: np.ndarray | None, source: str | None
 ) -> NoiseChoice:
     """Settle the noise. `region` marks voxels without signal, and `source` names another way to find sigma."""
-    given = choose(NOISES, given, "noise model")() if isinstance(given, str) else given or Level()
+    given = given if isinstance(given, Level) else Level() if given is None else as_noise(given)
     channels, mapped, notes = survey.problem.scan.channels, survey.voxels.maps.get(NOISE_MAP), []
     if sum(way is not None for way in (given.sigma, given.snr, mapped, region, source)) > 1:
         raise InputError("Give only one of --sigma, --snr, --noise-map, --noise-roi and --noise-from.")
@@ -61,7 +61,10 @@ def choose_noise(
     else:
         sigma, source = estimate_sigma(survey, kind, source)
     if sigma is None:
-        notes.append("The data cannot show its noise level, so there are no standard errors. Give --sigma.")
+        notes.append(
+            "The data cannot show its noise level, so there are no standard errors, and voxels under a tenth of the "
+            "tissue's signal count as having none. Give --sigma."
+        )
     used = survey.negligible if sigma is None else np.maximum(sigma, survey.negligible / 10)
     problem = replace(survey.problem, noise=kind.noise, magnitude=kind.magnitude, sigma=used)
     return NoiseChoice(problem, kind.noise(sigma=None if sigma is None else used.tolist()), source, notes)
@@ -72,17 +75,15 @@ def _kind(survey: Survey, given: type[Noise] | None) -> Kind:
         return Kind(given or Complex, given not in (None, Complex))
     if given is Complex:
         raise InputError("The data is real, so its noise cannot be complex. Use rician for magnitudes, or gaussian.")
-    if given is Gaussian:
-        return Kind(Gaussian, not (survey.everywhere.data < -0.02 * survey.level).any())
     signed = _is_signed(survey)
-    if signed and given:
+    if signed and given is Rician:
         raise InputError("The data is signed, so its noise cannot be Rician. Use gaussian, or leave out --noise.")
-    return Kind(Gaussian, False) if signed else _MAGNITUDES
+    return Kind(given or (Gaussian if signed else Rician), not signed)
 
 
 def _is_signed(survey: Survey) -> bool:
     """Whether real data has a sign, and is not magnitudes with a few values that resampling made negative."""
-    data = survey.everywhere.data
+    data = survey.inside.data
     negative = data[data < 0]
     if (negative < -0.1 * survey.level).sum() > 1e-3 * data.size or len(negative) > max(0.05 * data.size, 5):
         return True
@@ -111,4 +112,4 @@ def _phase_is_consistent(survey: Survey, sigma: np.ndarray | None) -> bool:
     )
     # Magnitudes near the noise floor scatter less than sigma does, hence the margin. The cap tames stray voxels.
     allowed = 1.8 + 10 / np.sqrt(max(problem.freedom, 1) * len(ratios))
-    return bool(np.minimum(ratios, 50).mean() < allowed)
+    return bool(np.minimum(ratios, 50).mean() < allowed and np.mean(ratios > 20 + allowed) < 0.03)

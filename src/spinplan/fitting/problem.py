@@ -87,8 +87,8 @@ def checked_bounds(model: Model, bounds: Mapping[str, Any] | None) -> Bounds:
     checked = {}
     for name, pair in (bounds or {}).items():
         floor = model.parameter(name).bounds[0]
-        if np.shape(pair) != (2,) or not pair[0] < pair[1]:
-            raise InputError(f"The bounds of {name} must be a low and a higher value; got {pair}.")
+        if np.shape(pair) != (2,) or None in tuple(pair) or not pair[0] < pair[1]:
+            raise InputError(f"The bounds of {name} must be a low and a higher value (np.inf for none); got {pair}.")
         # A time constant has no signal at zero, so "from 0" means from just above it.
         low = min(floor, pair[1] / 1000) if pair[0] <= 0 < floor else pair[0]
         checked[name] = (float(low), float(pair[1]))

@@ -75,14 +75,24 @@ class Survey:
         return self.voxels.take(self.voxels.sample(_SURVEYED)).usable()
 
     @cached_property
+    def inside(self) -> Voxels:
+        """Voxels from within the mask."""
+        mask = self.voxels.mask
+        return self.everywhere if mask is None else self.voxels.take(self.voxels.sample(_SURVEYED, mask)).usable()
+
+    @cached_property
     def tissue(self) -> Voxels:
         """Bright voxels within the mask."""
-        mask = self.voxels.mask
-        inside = self.everywhere if mask is None else self.voxels.take(self.voxels.sample(_SURVEYED, mask)).usable()
+        inside = self.inside
         if not len(inside):
             return inside
         energy = inside.energy().sum(axis=1)
-        bright = energy >= 0.15**2 * np.quantile(energy, 0.998, method="lower")
+        bright = _brightest(energy, energy > 0)
+        # A few voxels of fat or vessel may outshine the tissue, which is then the larger group below them.
+        while bright.mean() < 0.1 and (below := _brightest(energy, ~bright)).sum() > 3 * bright.sum():
+            if not _share_a_curve(inside.data[below][:1024]):
+                break
+            bright |= below
         chosen = inside.take(inside.sample(min(_FREEDOM // max(self.problem.freedom, 1), 8192), bright))
         return replace(chosen, maps={name: flat for name, flat in chosen.maps.items() if name != NOISE_MAP})
 
@@ -104,3 +114,16 @@ class Survey:
         """A pilot fit of the tissue."""
         fitter = self.prepare(replace(self.problem, noise=kind.noise, sigma=sigma, magnitude=kind.magnitude))
         return Pilot.of(fitter, self.tissue, fitter(self.tissue))
+
+
+def _brightest(energy: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Those of some voxels whose signal is at least 15% of nearly the strongest."""
+    return np.asarray(among & (energy >= 0.15**2 * np.quantile(energy[among], 0.998, method="lower")))
+
+
+def _share_a_curve(data: np.ndarray) -> bool:
+    """Whether voxels follow one curve that is not flat, far more closely than noise does."""
+    sizes = np.abs(data).reshape(len(data), -1).astype(float)
+    shapes = sizes / np.linalg.norm(sizes, axis=1, keepdims=True)
+    curve = shapes.mean(axis=0)
+    return bool(1 - curve @ curve < 0.1 * (1 - 1 / len(curve)) and curve.max() > 1.2 * curve.min())

@@ -54,7 +54,7 @@ def _setting_fault(setting: Setting) -> str | None:
 
 
 def _function_fault(model: Model) -> str | None:
-    count, channels = 7, len(model.channels) or 1
+    count, channels = 7, model.channel_count
     settings = model.example_settings(count)
     values = {name: parameter.centre for name, parameter in model.parameters.items()}
     call = compiled(lambda values, settings: model(values, settings))

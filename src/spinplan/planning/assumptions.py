@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spinplan.errors import InputError
-from spinplan.noise import Noise
+from spinplan.noise import Noise, as_noise
 from spinplan.planning.priors import Distribution, Reciprocal, Samples, Uniform
 from spinplan.roles import Roles, Targets, assign_roles
 from spinplan.search.spread import spread
@@ -79,7 +79,7 @@ class Assumptions:
     @cached_property
     def sigma(self) -> np.ndarray:
         """One for each channel. `snr` refers to the mean amplitude."""
-        return self.noise.sigmas(len(self.model.channels) or 1, reference_amplitude(self.model, self.typical))
+        return self.noise.sigmas(self.model.channel_count, reference_amplitude(self.model, self.typical))
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Random tissue that covers the prior evenly."""
@@ -113,7 +113,7 @@ class Assumptions:
         known = {name: prior.get(name) for name in (*self.known, *(known or ())) if name not in freed}
         weights = {name: weight for name, weight in own["target"].items() if name not in known}
         role = input or (own["input"] if known.keys() == own["known"].keys() else None)
-        return assume(self.model, prior, noise or self.noise, target or weights, known, role)
+        return assume(self.model, prior, _filled(noise, self.noise), target or weights, known, role)
 
     def options(self) -> dict[str, Any]:
         """The arguments of `assume` that give these assumptions."""
@@ -160,8 +160,9 @@ def assume(
 
     A prior is a number, a (low, high) pair, a distribution, or an array of samples.
     """
-    roles = assign_roles(model, target, known or {}, input)
-    given = {**(known or {}), **(prior or {})}
+    known = known if isinstance(known, Mapping) else dict.fromkeys([known] if isinstance(known, str) else known or ())
+    roles = assign_roles(model, target, known, input)
+    given = {**known, **(prior or {})}
     measured = given.pop(INPUT, None) if model.input else None
     for name in given:
         model.parameter(name)
@@ -169,13 +170,14 @@ def assume(
     for name, value in priors.items():
         for limit in value.support if isinstance(value, Distribution) else (value,):
             model.parameters[name].check(f"The prior of {name}", name, limit)
-    noise = noise or model.noise
-    if not isinstance(noise, Noise):
-        raise InputError("Give the noise as sp.noise.Complex(snr=...), or as Gaussian or Rician.")
-    if noise.sigma is None and noise.snr is None:
-        noise = type(noise)(sigma=model.noise.sigma, snr=model.noise.snr)
     curve = None if measured is None else np.ravel(np.asarray(measured, float))
-    return Assumptions(model, priors, curve, tuple(known or ()), roles, noise)
+    return Assumptions(model, priors, curve, tuple(known), roles, _filled(noise, model.noise))
+
+
+def _filled(noise: Noise | str | None, usual: Noise) -> Noise:
+    """The noise that is given, at the usual level if it has none."""
+    noise = as_noise(noise or usual)
+    return type(noise)(sigma=usual.sigma, snr=usual.snr) if noise.sigma is None and noise.snr is None else noise
 
 
 def _prior(model: Model, name: str, value: Any) -> float | Distribution:
@@ -188,6 +190,8 @@ def _prior(model: Model, name: str, value: Any) -> float | Distribution:
         value = tuple(np.ravel(parameter.expected).tolist()) if np.ndim(parameter.expected) else parameter.expected
         if parameter.reciprocal and isinstance(value, tuple):
             return Reciprocal(*value)
+    if isinstance(value, list) and len(value) == 2:
+        raise InputError(f"The prior {name} = {value} is ambiguous. Write sp.Uniform(low, high) or sp.Samples(values).")
     if isinstance(value, tuple) and len(value) == 2:
         return Uniform(*value)
     return float(np.ravel(value)[0]) if np.size(value) == 1 else Samples(value)

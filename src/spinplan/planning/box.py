@@ -48,7 +48,7 @@ class _Layout:
 
     def penalty(self, point: Array) -> Array:
         """The weighted length of the steps between measurements: angles in radians, others as shares of their range."""
-        squares, channels = jnp.asarray(1e-12), len(self.model.channels) or 1
+        squares, channels = jnp.asarray(1e-12), self.model.channel_count
         for (name, unit), span in zip(
             self.varied(point).items(), self.varied(jnp.asarray(self.span)).values(), strict=True
         ):
@@ -73,7 +73,7 @@ class Box:
     def layout(self) -> _Layout:
         """The variables, in order."""
         brief, model, count = self.brief, self.brief.model, int(self.brief.count or 0)
-        channels = len(model.channels) or 1
+        channels = model.channel_count
         sample = (1 if brief.tie else channels, count)
         by_kind = {"measurement": (count,), "sample": sample, "channel": (channels,), "scan": ()}
         shapes = tuple((name, by_kind[model.settings[name].per]) for name in brief.vary)
@@ -94,6 +94,10 @@ class Box:
             values = np.asarray(varied.get(name, np.mean(extent(self.brief.vary[name]))), float)
             if values.ndim == len(shape):  # a tied axis takes the mean
                 values = values.mean(tuple(axis for axis, n in enumerate(shape) if n == 1), keepdims=True)
+            if values.size not in (1, shape[-1:] and shape[-1], np.prod(shape)):
+                raise InputError(
+                    f"The start has {values.size} values of {name}, but the design needs {np.prod(shape, dtype=int)}."
+                )
             parts.append(np.broadcast_to(values, shape).ravel())
         return np.asarray(
             np.clip((np.concatenate(parts) - self.layout.low) / np.maximum(self.layout.span, 1e-300), 0, 1)

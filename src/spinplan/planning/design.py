@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spinplan.errors import InputError, choose
-from spinplan.fitting.estimators import NLS, TWO_STEP, find_estimator
+from spinplan.fitting.estimators import find_estimator
 from spinplan.fitting.problem import checked_bounds
 from spinplan.limits import DESIGNED, STARTS
 from spinplan.models import find_model
@@ -153,8 +153,7 @@ def make_brief(
     if rule.loss is not None:
         if over == "worst":
             raise InputError(f"{criterion} is a mean over trials. For a worst case, use modified-crlb or crlb.")
-        two_step = model.shares_input and assumptions.roles.input != "known"
-        estimator = find_estimator(estimator or (TWO_STEP if two_step else NLS)).name
+        estimator = find_estimator(estimator, model.shares_input and assumptions.roles.input != "known").name
 
     if count is None and budget is None:
         lengths = [
@@ -175,7 +174,7 @@ def make_brief(
         assumptions=assumptions,
         vary=varied,
         settings=fixed,
-        count=count,
+        count=None if count is None else int(count),
         criterion=rule,
         over=over,
         constraints=constraints,
@@ -185,7 +184,7 @@ def make_brief(
         estimator=estimator,
         bounds=checked_bounds(model, bounds),
         search=search,
-        starts=starts,
+        starts=None if starts is None else int(starts),
         start=first,
         trials=trials,
         seed=seed,

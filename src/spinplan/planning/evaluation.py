@@ -57,13 +57,18 @@ class Evaluation:
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        bounds = ", ".join(f"{name} ± {self.relative_sd[name]:.2%}" for name in self.assumptions.roles.targets)
+        bounds = ", ".join(f"{name} ± {self.sd[name]:.3g}" for name in self.assumptions.roles.targets)
         return f"<Evaluation of {self.scan.model.name}: {bounds}>"
+
+    @property
+    def unidentified(self) -> list[str]:
+        """The targets that the scan says nothing about."""
+        return [name for name in self.assumptions.roles.targets if not np.isfinite(self.sd[name])]
 
     @property
     def precision(self) -> float:
         """The largest mean relative standard deviation among the targets."""
-        return max(self.relative_sd[name] for name in self.assumptions.roles.targets)
+        return max(self.relative_sd.get(name, np.nan) for name in self.assumptions.roles.targets)
 
     def figures(self) -> dict[str, Any]:
         """The settings and the results, ready for JSON."""
@@ -123,6 +128,8 @@ def evaluate(
     """
     if isinstance(scan, Scan):
         assumptions = assume(scan.model, prior, noise, target, known, input)
+    elif not hasattr(scan, "assumptions"):
+        raise InputError('evaluate needs a Scan, such as sp.Scan("t1rho", tsl=[1, 47, 48]), or a Plan.')
     else:
         scan, assumptions = scan.scan, scan.assumptions.changed(prior, noise, target, known, input)
     check_identified(score(scan, assumptions))
@@ -178,7 +185,7 @@ def bound_at(scan: Scan, assumptions: Assumptions, values: Values) -> dict[str, 
 def check_identified(evaluation: Evaluation) -> None:
     """Refuse a scan that says nothing about one of its targets."""
     roles = evaluation.assumptions.roles
-    if lost := [name for name in roles.targets if not np.isfinite(evaluation.sd[name])]:
+    if lost := evaluation.unidentified:
         raise InputError(
             f"{' and '.join(lost)} cannot be identified from {evaluation.scan.count} measurement(s) like these, "
             f"for some or all of the prior, while {', '.join(roles.free)} are unknown. Use more measurements with "

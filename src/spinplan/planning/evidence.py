@@ -231,7 +231,7 @@ def _relative(sd: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _cumulative_deviations(tissue: Tissue, settings: Values, targets: int) -> Array:
     """The bound (targets, measurements) in one tissue, were the scan stopped after each measurement."""
     each = tissue.information(settings, each_sample=True)[..., 0]
-    frames = each.reshape(len(tissue.model.channels) or 1, -1, *each.shape[1:]).sum(axis=0)
+    frames = each.reshape(tissue.model.channel_count, -1, *each.shape[1:]).sum(axis=0)
     information = jnp.moveaxis(jnp.cumsum(frames, axis=0), 0, -1)
     variance, own = (jnp.diagonal(x).T[:targets] for x in (covariance(information, targets), information))
     return jnp.where(is_identified(variance, own), jnp.sqrt(variance), jnp.inf)

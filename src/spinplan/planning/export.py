@@ -23,10 +23,12 @@ def rounded(plan: Plan, steps: Mapping[str, float], units: Mapping[str, str] | N
             raise InputError(f"The rounding step of {name} must be a positive number; got {step}.")
         step *= factor((units or {}).get(name, unit), unit)
         low, high = extent(plan.brief.vary[name]) if name in plan.brief.vary else (-np.inf, np.inf)
+        values = plan.scan.with_defaults[name]
+        low, high = min(low, values.min()), max(high, values.max())  # an included or edited value may lie beyond it
         first, last = np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9)
         if first > last:
             raise InputError(f"No multiple of {step:g} {unit} lies within the range of {name}, {low:g} to {high:g}.")
-        settings[name] = np.round(np.clip(np.round(plan.scan.with_defaults[name] / step), first, last) * step, 12)
+        settings[name] = np.round(np.clip(np.round(values / step), first, last) * step, 12)
     result = plan.rescored(plan.scan.replace(**settings))
     check_identified(result.scored.evaluation)
     return result

@@ -57,13 +57,18 @@ class Menu:
         """The candidate that stands for no measurement."""
         return len(next(iter(self.items.values())))
 
+    @property
+    def most(self) -> int:
+        """The most measurements that the constraints leave room for, up to the limit of a design."""
+        count, candidate = self.brief.constraints.included, 0
+        while candidate < self.empty and count < DESIGNED.most:
+            count, candidate = count + 1, self._follow[candidate]
+        return count
+
     def choice(self, optional: bool = False) -> Choice:
         """The selections that are allowed. Slots may stay empty if `optional`, or if a budget decides the count."""
         brief, constraints = self.brief, self.brief.constraints
-        follow = np.arange(self.empty) + (not constraints.repeats)
-        if constraints.spacing:
-            (values,) = self.items.values()
-            follow = np.searchsorted(values, values + constraints.spacing * (1 - 1e-9))
+        follow = self._follow
         lengths, slots = None, (brief.count or 0) - constraints.included
         if constraints.budget:
             left = constraints.budget - (self.seconds(constraints.include).sum() if constraints.include else 0)
@@ -117,6 +122,15 @@ class Menu:
         menu = Menu(replace(self.brief, **changes))
         vars(menu).update(items=self.items, _table=self._table)
         return menu
+
+    @cached_property
+    def _follow(self) -> np.ndarray:
+        """The lowest candidate that may come after each."""
+        constraints = self.brief.constraints
+        if not constraints.spacing:
+            return np.arange(self.empty) + (not constraints.repeats)
+        (values,) = self.items.values()
+        return np.asarray(np.searchsorted(values, values + constraints.spacing * (1 - 1e-9)))
 
     @property
     def _gap(self) -> float:

@@ -112,7 +112,7 @@ class Trials:
 
     def _with_input(self, problem: Problem, voxels: Voxels, truth: dict[str, np.ndarray]) -> Problem:
         model, role = problem.model, self.assumptions.roles.input
-        if self.estimator is NLS or (self.estimator is not TWO_STEP and role == "known"):
+        if self.estimator is NLS or (self.estimator.learns and role == "known"):
             names = [INPUT] if INPUT in truth else model.input_parameters
             return replace(problem, known={**problem.known, **{name: truth[name][0] for name in names}})
         region = Region.of(problem, voxels)

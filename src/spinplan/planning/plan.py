@@ -36,7 +36,7 @@ class Scored:
     def of(cls, brief: Brief, scan: Scan) -> "Scored":
         """Score any scan as the brief asks."""
         evaluation, duration = score(scan, brief.assumptions), scan.duration(brief.duration)
-        if not np.isfinite(evaluation.precision):
+        if evaluation.unidentified:
             return cls(evaluation, np.inf, None, duration)
         if brief.criterion.loss is None:
             return cls(evaluation, float(cost_of(brief.objective, scan.arrays)), None, duration)

@@ -32,12 +32,12 @@ def shortest(brief: Brief, precision: float) -> Brief:
         return _precision(brief, _best(space, count=count))
 
     # Error falls about as one over the root of the count, which gives a good guess; bisection settles it.
-    too_few = max(brief.constraints.included, len(brief.assumptions.roles.free) // (len(brief.model.channels) or 1) - 1)
-    enough = too_few + 1
+    too_few = max(brief.constraints.included, len(brief.assumptions.roles.free) // (brief.model.channel_count) - 1)
+    enough, most = too_few + 1, space.most if isinstance(space, Menu) else DESIGNED.most
     while (found := reached(enough)) > precision:
-        if enough >= DESIGNED.most:
+        if enough >= most:
             raise InputError(f"Even {enough} measurements give only {found:.2%}. Raise the SNR, or ask for less.")
-        too_few, enough = enough, int(np.clip(enough * min(found / precision, 2) ** 2, enough + 1, DESIGNED.most))
+        too_few, enough = enough, int(np.clip(enough * min(found / precision, 2) ** 2, enough + 1, most))
     while enough - too_few > 1:
         middle = (enough + too_few) // 2
         too_few, enough = (too_few, middle) if reached(middle) <= precision else (middle, enough)
@@ -46,13 +46,16 @@ def shortest(brief: Brief, precision: float) -> Brief:
         return replace(brief, count=enough)
 
     # Measurements differ in length, so a budget can trade shorter ones against more of them.
-    too_short = enough * seconds.min() * (1 - 1e-6)
+    too_short, found_brief = enough * seconds.min() * (1 - 1e-6), replace(brief, count=enough)
     while longest - too_short > 1e-4 * longest:
         budget = (longest + too_short) / 2
-        scan = _best(space, proved=True, count=None, constraints=replace(brief.constraints, budget=budget))
-        met = _precision(brief, scan) <= precision
-        too_short, longest = (too_short, scan.duration(brief.duration) or budget) if met else (budget, longest)
-    return replace(brief, count=None, constraints=replace(brief.constraints, budget=longest))
+        limited = replace(brief, count=None, constraints=replace(brief.constraints, budget=budget))
+        scan = _best(space, proved=True, count=None, constraints=limited.constraints)
+        if _precision(brief, scan) <= precision:
+            longest, found_brief = min(scan.duration(brief.duration) or budget, budget), limited
+        else:
+            too_short = budget
+    return found_brief
 
 
 def tradeoff(plan: Plan, counts: list[int] | None = None) -> dict[str, list[Evaluation]]:

@@ -46,7 +46,8 @@ def usual_scan(brief: Brief, name: str, count: int, others: Values | None = None
 def _spaced(brief: Brief, name: str, count: int, logarithmic: bool, varied: Values) -> np.ndarray:
     """Evenly or geometrically spaced values over those that can be played."""
     options = listed(brief.vary[name])
-    options = options[np.broadcast_to(brief.model.playable({**brief.settings, **varied, name: options}), options.shape)]
+    playable = brief.model.playable({**brief.settings, **varied, name: options[:, None]})
+    options = options[np.broadcast_to(np.atleast_2d(playable).all(axis=1), options.shape)]
     if not (options > 0).any():
         raise InputError(f"No positive value of {name} can be played.")
     if not logarithmic:

@@ -75,6 +75,8 @@ def allowed_values(model: Model, name: str, given: Grid | Sequence[float] | Any,
     setting = model.setting(name)
     if setting.prepare is not None:
         raise InputError(f"A design cannot choose {name}. Give it with --set.")
+    if isinstance(given, tuple) and len(given) == 3:
+        raise InputError(f"{name} = {given} is ambiguous. Write sp.Grid(low, high, step), or a list of allowed values.")
     given = Grid(*given) if isinstance(given, tuple) and len(given) == 2 else given
     if not isinstance(given, Grid):
         values = np.unique(in_model_unit(name, setting, given, unit))

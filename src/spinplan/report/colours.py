@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgba_array
 #: Colours of lines: the chosen schedule's, then others that readers with colour blindness can tell apart.
 LINES = ("#0b5cad", "#d9822b", "#2a9d78", "#b5588f", "#6b7280", "#56b4e9", "#8c6d31", "#111827")
 #: One colour for each `Status`, in the order of its codes.
-STATUS = ("#cfe3d4", "#000000", "#2b2f36", "#d55e00", "#f0c000", "#b5588f", "#e11d48", "#56b4e9", "#0b5cad")
+STATUS = ("#cfe3d4", "#000000", "#2b2f36", "#d55e00", "#f0c000", "#b5588f", "#e11d48", "#56b4e9", "#0b5cad", "#8c6d31")
 
 _RELAXATION_UNITS = ("ms", "s", "1/s", "1/ms")
 #: The first pattern that the name of a relaxation time or rate starts with decides.
