@@ -200,6 +200,8 @@ def test_inputless_kpl_equals_scipy(command, data_dir, name):
         )
     summary = command("fit pyruvate-inputless", *arguments, "-o maps --no-report")
     assert summary["noise"] == ("complex" if np.iscomplexobj(data) else "gaussian")
+    if any("phase is not consistent" in note for note in summary["notes"]):  # the mouse's drifts by half a radian
+        summary, data = command("fit pyruvate-inputless", *arguments, "--noise gaussian -o maps --no-report"), abs(data)
     data, found = data.reshape(-1, *data.shape[-2:]), load("maps/kPL.nii.gz").ravel()
     for voxel in np.argsort(-np.linalg.norm(data[:, 1], axis=1))[:12]:
         pyruvate, lactate = data[voxel]

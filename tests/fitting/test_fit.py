@@ -130,11 +130,14 @@ def test_a_phase_that_turns_with_echo_time_does_not_shorten_t2star():
     assert maps["T2star"].mean() == pytest.approx(30, rel=0.01)
 
 
-def test_a_phase_that_turns_in_a_few_voxels_fails_only_those():
+def test_a_phase_that_turns_in_a_few_voxels_is_dropped_only_there():
     scan = sp.Scan("t2star", te=[3, 6, 9, 12, 18, 24])
     data = sp.simulate(scan, {"T2star": np.full(1000, 30)}, noise=Complex(snr=50))
     data[:15] *= np.exp(2j * np.pi * 0.015 * scan.settings["te"])
-    assert sp.fit(scan, data).status.tolist() == [Status.INCONSISTENT_PHASE] * 15 + [0] * 985
+    maps = sp.fit(scan, data)
+    assert maps.noise.name == "complex"
+    assert "15 voxel" in maps.notes[0]
+    assert maps["T2star"][:15].mean() == pytest.approx(30, rel=0.04)
 
 
 @pytest.mark.parametrize("bright", [[8000, 6400, 2800, 1150], [32767] * 4])

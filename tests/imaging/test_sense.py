@@ -1,12 +1,12 @@
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import spinplan as sp
+from benchmarks.recon import simulated_kspace
 from spinplan.errors import InputError
 from spinplan.imaging.sampling import alias_groups
 from spinplan.imaging.sense import KSpace, reconstruct
@@ -147,10 +147,10 @@ def test_a_dead_coil_is_left_out():
 
 @pytest.mark.parametrize("acceleration", [1, 2])
 def test_a_fit_reaches_the_bound(acceleration):
-    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "recon.py"))
-    truth = benchmark["simulated_kspace"]((24, 48, 8), acceleration=acceleration, calibration_lines=16)
+    truth = simulated_kspace((24, 48, 8), acceleration=acceleration, calibration_lines=16)
     inside = truth.amplitude > 0
-    fitted = benchmark["least_squares_t1rho"](reconstruct(truth.kspace).images[inside], truth.tsl)
+    result = reconstruct(truth.kspace)
+    fitted = sp.fit(sp.Scan("t1rho", tsl=truth.tsl), result.images, noise_map=result.sigma)["T1rho"][inside]
     errors = (fitted - truth.t1rho[inside]) / np.stack([truth.bound(x) for x in range(24)])[inside]
     assert np.sqrt(np.mean(errors**2)) < 1.05
     assert abs(np.mean(errors)) < 0.1

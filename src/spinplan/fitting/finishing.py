@@ -1,20 +1,41 @@
 """From the solver's estimates to what a user reads: whole error bars, model-free maps and a check of the misfit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from spinplan.fitting.batching import Fitter
+from spinplan.fitting.estimators import NLS
 from spinplan.fitting.first_step import InputEstimate
 from spinplan.fitting.kernel import Estimates
 from spinplan.fitting.propagation import inherited_variance
 from spinplan.fitting.survey import Pilot
 from spinplan.fitting.voxels import Voxels
-from spinplan.noise import Complex, in_phase
+from spinplan.noise import Complex, Rician, in_phase
 from spinplan.signal import INPUT
 from spinplan.status import Status
 from spinplan.threads import in_parallel
 
 _BLOCK = 8192
 Flat = dict[str, np.ndarray]
+
+
+def refit_turning(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> list[str]:
+    """Replace the estimates of voxels whose phase turns by those from their magnitudes, and say so."""
+    turning = np.flatnonzero(estimates.status == Status.INCONSISTENT_PHASE)
+    if not len(turning):
+        return []
+    found = NLS.prepare(replace(fitter.problem, noise=Rician, magnitude=True), 0)(voxels.take(turning))
+    for whole, part in zip(estimates, found, strict=True):
+        whole[..., turning] = part
+    return [f"The phase is not consistent in {len(turning):,} voxel(s), so their magnitudes were fitted."]
+
+
+def drop_dim(voxels: Voxels, tissue: Voxels, estimates: Estimates) -> None:
+    """Where sigma is unknown, only its dimness can mark a voxel as noise."""
+    if len(tissue):
+        dim = voxels.energy().sum(axis=1) < 0.1**2 * np.median(tissue.energy().sum(axis=1))
+        estimates.status[dim & (estimates.status != Status.OUTSIDE_MASK)] = Status.NO_SIGNAL
 
 
 def finished(fitter: Fitter, voxels: Voxels, estimates: Estimates, found: InputEstimate | None) -> tuple[Flat, Flat]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from spinplan.errors import InputError, choose
 from spinplan.fitting.estimators import NLS, TWO_STEP, Estimator, find_estimator
-from spinplan.fitting.finishing import finished, misfit
+from spinplan.fitting.finishing import drop_dim, finished, misfit, refit_turning
 from spinplan.fitting.first_step import Region
 from spinplan.fitting.known import split_known
 from spinplan.fitting.late_start import already_present
@@ -95,13 +95,10 @@ def fit(
 
     fitter = estimator.prepare(problem, seed)
     estimates, free = fitter(voxels, screen=True), fitter.problem.free
+    if not estimator.learns:
+        notes += refit_turning(fitter, voxels, estimates)
     if used.sigma is None:
-        dim = (
-            voxels.energy().mean(axis=1) < 0.1**2 * np.median(survey.tissue.energy().mean(axis=1))
-            if len(survey.tissue)
-            else False
-        )
-        estimates.status[dim & (estimates.status != Status.OUTSIDE_MASK)] = Status.NO_SIGNAL
+        drop_dim(voxels, survey.tissue, estimates)
     for name, least in (threshold or {}).items():
         low = choose(dict(zip(free, estimates.values, strict=True)), name, "map to threshold") < least
         estimates.status[low & (estimates.status == Status.OK)] = Status.BELOW_THRESHOLD
