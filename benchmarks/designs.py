@@ -13,7 +13,7 @@ DESIGNS = {
     "t1rho, 3 times": ("t1rho", {}),
     "t1rho, 5 times": ("t1rho", {"count": 5}),
     "t1rho, 32 times on a grid of 100": ("t1rho", {"count": 32, "vary": HUNDRED}),
-    "The same, worst case": ("t1rho", {"count": 32, "vary": HUNDRED, "over": "worst"}),
+    "t1rho, 32 times, worst case": ("t1rho", {"count": 32, "vary": HUNDRED, "over": "worst"}),
     "t1rho, shortest scan for 4%": ("t1rho", {"precision": 0.04}),
     "t1rho, 5 times, matched to least squares": ("t1rho", {"count": 5, **MATCHED}),
     "t1rho-biexp, 9 times": ("t1rho-biexp", {"count": 9}),

@@ -23,7 +23,7 @@ def torchsim(times: np.ndarray) -> Fitter:
     from torchsim import NonlinearLeastSquares
     from torchsim.simulators import MultiEchoSimulator
 
-    estimator = NonlinearLeastSquares(MultiEchoSimulator(TE=tuple(times)), bounds={"T2": (1.0, 500.0)})
+    estimator = NonlinearLeastSquares(MultiEchoSimulator(TE=tuple(times.tolist())), bounds={"T2": (1.0, 500.0)})
     estimator = estimator.fit(T2=(20.0, 70.0), M0=(0.5, 1.5))
     return lambda data: np.asarray(estimator.map(torch.tensor(data, dtype=torch.float32))["T2"])
 
