@@ -200,6 +200,13 @@ def test_scale_and_memory_order_do_not_matter(scale, seed):
     np.testing.assert_allclose(other.sd["S0"], plain.sd["S0"] * scale, rtol=1e-2)
 
 
+def test_the_chunks_of_an_accelerator_give_the_same_maps(monkeypatch):
+    data = sp.simulate(EIGHT, {"T1rho": tissue(3000)}, noise=Gaussian(snr=30))
+    small = sp.fit(EIGHT, data, noise=Gaussian(sigma=1 / 30))
+    monkeypatch.setattr("spinplan.fitting.batching.on_accelerator", lambda: True)
+    np.testing.assert_allclose(sp.fit(EIGHT, data, noise=Gaussian(sigma=1 / 30))["T1rho"], small["T1rho"], rtol=1e-5)
+
+
 def test_a_voxel_does_not_depend_on_its_company():
     data = sp.simulate(EIGHT, {"T1rho": tissue(40_000)}, noise=Rician(snr=8))
     whole, part = (sp.fit(EIGHT, rows, noise=Rician(sigma=1 / 8)) for rows in (data, data[::7]))

@@ -126,7 +126,7 @@ class Plan:
             label = f"{name} " * (len(self.brief.vary) > 1)
             long = f"{self.scan.count} steps of {name} from {values.min():.3g} to {values.max():.3g}"
             parts.append((label + listed if values.size <= 12 else long) + unit)
-        sentence = f"Scan {'at' if self.scan.count <= 12 else 'with'} {', with '.join(parts)}: "
+        sentence = f"Scan {'with' if 'steps of' in parts[0] else 'at'} {', with '.join(parts)}: "
         if rivals := [name for name, other in self.alternatives.items() if np.isfinite(other.cost)]:
             rival = min(rivals, key=self.gain)
             gain, label = (
