@@ -143,6 +143,7 @@ def test_the_options_of_a_flip_angle_design():
         ("t1rho", {"prior": {"T1rho": [20, 70]}}, "ambiguous"),
         ("t1rho", {"vary": {"tsl": (1, 55, 1)}}, "ambiguous"),
         ("t1rho", {"vary": {"tsl": (1, 55)}, "start": {"tsl": [1, 2]}}, "start has 2"),
+        ("t1rho", {"budget": 10}, "at least 190"),
         ("t1rho", {"criterion": "best"}, "Choose from"),
         ("t1rho", {"count": 10**6}, "limit"),
         ("t2", {"budget": 100}, "--duration"),

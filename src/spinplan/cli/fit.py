@@ -20,7 +20,7 @@ def fit(
     model: options.ModelName,
     /,
     *data: Annotated[
-        str, option("A DICOM or NIfTI folder, NIfTI files, .npy or file.mat:variable; one for each channel.")
+        str, option("A DICOM or NIfTI folder, NIfTI files, .npy or file.mat:variable; one for each channel, in order.")
     ],
     reading: Reading = Reading(),  # noqa: B008
     fitting: Fitting = Fitting(),  # noqa: B008

@@ -52,6 +52,8 @@ class Maps(Mapping[str, np.ndarray]):
     notes: tuple[str, ...]
 
     def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.estimates:
+            raise KeyError(f"{name!r} is not among the maps: {', '.join(self)}")
         return self.estimates[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -37,7 +37,7 @@ class Voxels:
         """The voxels of `data`, whose last axes must be those of the scan."""
         data = np.asarray(data)
         if data.dtype.kind not in "uifc":
-            raise InputError(f"The data must be numbers, not {data.dtype}.")
+            raise InputError(f"The data must be numbers, not {data.dtype}. To read files, use sp.read_series.")
         if data.shape[-len(scan.shape) :] != scan.shape:
             wanted = f"{scan.channels} channels and {scan.count} frames" if scan.model.channels else ""
             raise InputError(

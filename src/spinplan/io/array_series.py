@@ -53,7 +53,8 @@ def apparent_components(data: np.ndarray) -> list[str]:
     """What unlabelled values are. Resampling leaves magnitudes a little below zero."""
     if np.iscomplexobj(data):
         return ["complex"]
-    return ["real" if np.fmin.reduce(data, axis=None) < -0.1 * np.fmax.reduce(data, axis=None) else "magnitude"]
+    far_below = np.fmin.reduce(data, axis=None) < -0.1 * np.fmax.reduce(data, axis=None)
+    return ["real" if far_below or np.count_nonzero(data < 0) > 0.05 * data.size else "magnitude"]
 
 
 def stack(arrays: Sequence[np.ndarray], sources: Sequence[str | Path], axis: int) -> np.ndarray:

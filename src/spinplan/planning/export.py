@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from spinplan.errors import InputError
-from spinplan.planning.evaluation import check_identified
 from spinplan.planning.plan import Plan
 from spinplan.planning.space import extent
 from spinplan.units import factor
@@ -30,5 +29,8 @@ def rounded(plan: Plan, steps: Mapping[str, float], units: Mapping[str, str] | N
             raise InputError(f"No multiple of {step:g} {unit} lies within the range of {name}, {low:g} to {high:g}.")
         settings[name] = np.round(np.clip(np.round(values / step), first, last) * step, 12)
     result = plan.rescored(plan.scan.replace(**settings))
-    check_identified(result.scored.evaluation)
+    if lost := result.scored.evaluation.unidentified:
+        raise InputError(
+            f"So rounded, the scan cannot identify {lost[0]}. The step of --round is in the exported unit."
+        )
     return result

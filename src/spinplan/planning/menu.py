@@ -79,11 +79,19 @@ class Menu:
             follow, lengths = np.append(follow, self.empty), None if lengths is None else np.append(lengths, 0)
         choice = Choice(np.full(max(slots, 0), len(follow)), follow, lengths)
         if slots < 1 or choice.simplest() is None:
+            if constraints.budget and (least := max(slots, 1) * self.seconds(self.items).min()) > left:
+                raise self._over_budget(constraints.budget - left + least)
             raise InputError(
                 "No schedule meets the constraints. The count must exceed the number of included measurements, "
                 "and fit the grid, the spacing and the budget."
             )
         return choice
+
+    def _over_budget(self, least: float) -> InputError:
+        return InputError(
+            f"No schedule meets the budget of {self.brief.constraints.budget:g} s: it would take at least {least:.4g} s, "
+            f"with {self.brief.duration} s for each measurement. Raise --budget, or give your sequence's --duration."
+        )
 
     def seconds(self, varied: Values) -> np.ndarray:
         """How long each of these measurements takes."""

@@ -143,8 +143,10 @@ class Plan:
 
     def summary(self) -> dict[str, Any]:
         """The plan and its figures, ready for JSON."""
+        timing = {"duration": f"{self.brief.duration} s a measurement"} if self.scored.duration else {}
         return {
             **self.scored.evaluation.summary(),
+            "assumptions": self.assumptions.described() | timing,
             "varied": list(self.brief.vary),
             "headline": self.headline,
             "criterion": self.brief.criterion.name,

@@ -20,8 +20,8 @@ from spinplan.scan import Scan
 
 def shortest(brief: Brief, precision: float) -> Brief:
     """The brief of the shortest scan whose targets all have a mean relative SD of `precision` or less."""
-    if not 0 < precision < 1:
-        raise InputError(f"The precision is a fraction of the value, such as 0.03 or 3%; got {precision:g}.")
+    if isinstance(precision, str) or not 0 < precision < 1:
+        raise InputError(f"The precision is a fraction of the value, such as 0.03 for 3%; got {precision!r}.")
     if brief.constraints.budget or brief.criterion.loss:
         raise InputError(
             "--precision finds the scan time by the bound, so it takes no budget and no matched criterion."

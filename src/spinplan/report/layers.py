@@ -31,7 +31,7 @@ class Layer:
         colours = palette(self.colours)
         if self.colours not in RELAXATION_MAPS or self.limits[1] <= 0:
             return colours
-        ratios = np.linspace(*self.limits, len(colours)) * np.e / self.limits[1]
+        ratios = np.linspace(*self.limits, len(colours)) * np.exp(1) / self.limits[1]
         places = np.minimum(ratios, 1) + np.log(np.maximum(ratios, 1))
         return colours[np.rint((places - places[0]) / np.ptp(places) * (len(colours) - 1)).astype(int)]
 
