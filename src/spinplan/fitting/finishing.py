@@ -91,8 +91,8 @@ def misfit(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> tuple[np.nda
         where = f"{problem.model.channels[channel]} frame" if problem.model.channels else "measurement"
         side = "above" if mean[channel, index] > 0 else "below"
         notes.append(
-            f"Misfit: {where} {index + 1} lies {abs(mean[channel, index]):.0%} of the RMS signal {side} the fitted curves "
-            "on average, so the model does not fully describe the data."
+            f"Misfit: {where} {index + 1} lies {abs(mean[channel, index]):.0%} of the RMS signal {side} the fitted "
+            "curves on average, so the model does not fully describe the data."
             + " A faulty measurement, such as a first echo, can be left out with --exclude." * (len(mean) == 1)
             + f" Check that the data is in the order {', '.join(problem.model.channels)}." * (len(mean) > 1)
         )

@@ -147,7 +147,10 @@ def holds_design(path: Path) -> bool:
 
 
 def load_plan(path: str | Path, model: Model | None = None) -> Plan:
-    """A saved plan, from its file or folder. One for a user's model needs that `model`. One that has been edited is scored again."""
+    """A saved plan, from its file or folder. One for a user's model needs that `model`.
+
+    One that has been edited is scored again.
+    """
     path = Path(path, "plan.json") if Path(path).is_dir() else path
     record = read_record(path, _Plan, "a whole plan")
     scan, design = record.scan(model), dict(record.design)

@@ -89,8 +89,9 @@ class Menu:
 
     def _over_budget(self, least: float) -> InputError:
         return InputError(
-            f"No schedule meets the budget of {self.brief.constraints.budget:g} s: it would take at least {least:.4g} s, "
-            f"with {self.brief.duration} s for each measurement. Raise --budget, or give your sequence's --duration."
+            f"No schedule meets the budget of {self.brief.constraints.budget:g} s: it would take at least "
+            f"{least:.4g} s, with {self.brief.duration} s for each measurement. "
+            "Raise --budget, or give your sequence's --duration."
         )
 
     def seconds(self, varied: Values) -> np.ndarray:
