@@ -89,6 +89,12 @@ def test_a_gap_of_a_thousandth_is_proved_on_a_grid_of_100(count):
     assert plan.lower_bound <= plan.cost <= 1.001 * plan.lower_bound
 
 
+@pytest.mark.parametrize("count", [13, 27])
+def test_and_for_a_worst_case(count):
+    plan = sp.design("t1rho", count=count, vary={"tsl": sp.Grid(1, 100, 1)}, over="worst")
+    assert plan.lower_bound <= plan.cost <= 1.001 * plan.lower_bound
+
+
 @pytest.mark.parametrize("count", [5, 12])
 def test_a_gap_of_a_hundredth_is_proved_for_two_pools(count):
     plan = sp.design("t1rho-biexp", count=count)

@@ -92,7 +92,7 @@ class Objective:
         if not self.worst:
             return self.log_cost(information)
         logarithms = self.logarithms(information)
-        return (jax.lax.stop_gradient(jax.nn.softmax(200 * logarithms)) * logarithms).sum()
+        return (jax.lax.stop_gradient(jax.nn.softmax(400 * logarithms)) * logarithms).sum()
 
 
 def _cost(objective: Objective, settings: Values) -> Array:

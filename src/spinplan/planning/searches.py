@@ -111,10 +111,12 @@ SEARCHES: dict[str, Callable[[Space], Found]] = {"default": _default, "poss": _p
 def _proved(menu: Menu, selection: np.ndarray) -> tuple[np.ndarray, float]:
     choice = menu.choice()
     # The effort is counted in operations, not seconds, so that the same call always gives the same plan.
-    steps = 24 if menu.brief.over == "mean" else 96  # a worst case has corners, where tangents settle slowly
+    steps = 24 if menu.brief.over == "mean" else 512  # a worst case has corners, where tangents settle slowly
     vertex = (100 + len(choice.sizes) * choice.sizes[0]) * (1 if choice.lengths is None else 10)
     batch = (4000 + menu.work / 16 + vertex) * steps / 24
-    goal = Goal(gap=8e-4, batches=max(int(4e6 / batch), 2), polish=int(2.5e5 / batch), steps=steps)
+    goal = Goal(
+        gap=8e-4, batches=max(int(4e6 / batch), 2), polish=int(2.5e5 / batch * (steps / 24) ** 0.5), steps=steps
+    )
     return branch_and_bound(menu.cost, menu.tangent, choice, selection, goal)
 
 
