@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from spinplan.io import headers
 from spinplan.io.measurements import Measurement
 from spinplan.io.volumes import Pixels, Volume
 from spinplan.progress import track
+from spinplan.threads import in_parallel
 
 
 def read_pixels(measurements: Sequence[Measurement], notes: list[str]) -> np.ndarray:
@@ -38,8 +38,7 @@ def read_pixels(measurements: Sequence[Measurement], notes: list[str]) -> np.nda
                 place, factor = places[pixels][index]
                 place[...] = values if factor == 1 else values * factor
 
-    with ThreadPoolExecutor(2) as pool:
-        list(track(pool.map(fill, list(places)), "Reading images", len(places)))
+    list(track(in_parallel(fill, places, 2), "Reading images", len(places)))
 
     if first[-1].component == "phase":
         scale, offset, unit = _phase_scale(data.imag, first[-1])

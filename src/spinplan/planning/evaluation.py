@@ -167,9 +167,12 @@ def score(scan: Scan, assumptions: Assumptions, trials: Trials | None = None) ->
     bound = Evaluation(
         scan, assumptions, mean_sd, mean_relative, {name: float(x.max()) for name, x in relative.items()}, {}
     )
-    if trials is None:
-        return bound
-    estimates, truth = trials.estimates(scan), trials.truth
+    return bound if trials is None else with_errors(bound, trials, trials.estimates(scan))
+
+
+def with_errors(bound: Evaluation, trials: Trials, estimates: Values) -> Evaluation:
+    """An evaluation by the bound, with the errors of the `estimates` that `trials` gave for its scan."""
+    scan, assumptions, truth = bound.scan, bound.assumptions, trials.truth
     errors = {name: _error(estimates[name], truth[name]) for name in estimates if truth[name].all()}
     told = trials.estimator is NLS and scan.model.shares_input and assumptions.roles.input != "known"
     notes = ("nls was given the true input function; two-step estimates it.",) * told

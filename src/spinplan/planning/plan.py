@@ -10,7 +10,7 @@ from spinplan.display import plan_blocks, to_html
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.box import Box
 from spinplan.planning.brief import Brief
-from spinplan.planning.evaluation import Evaluation, confidence_interval, make_trials, score
+from spinplan.planning.evaluation import Evaluation, confidence_interval, make_trials, score, with_errors
 from spinplan.planning.objective import cost_of
 from spinplan.planning.searches import losses
 from spinplan.scan import Scan
@@ -42,8 +42,9 @@ class Scored:
             return cls(evaluation, float(cost_of(brief.objective, scan.arrays)), None, duration)
         trials = make_trials(brief.assumptions, brief.estimator, brief.bounds, brief.trials, brief.seed + 1)
         assert trials is not None
-        each = losses(brief, trials, scan)
-        return cls(score(scan, brief.assumptions, trials), float(each.mean()), confidence_interval(each), duration)
+        estimates = trials.estimates(scan)
+        each = losses(brief, trials.truth, estimates)
+        return cls(with_errors(evaluation, trials, estimates), float(each.mean()), confidence_interval(each), duration)
 
     @property
     def scan(self) -> Scan:
@@ -117,16 +118,16 @@ class Plan:
     @property
     def headline(self) -> str:
         """The answer in one sentence."""
-        parts = []
-        for name in self.brief.vary:
+        parts, is_long = [], [self.scan.settings[name].size > 12 for name in self.brief.vary]
+        for name, summarised in zip(self.brief.vary, is_long, strict=True):
             values, unit = self.scan.settings[name], self.scan.model.settings[name].unit
             unit = "°" if unit == "deg" else f" {unit}".rstrip()
             *first, last = (f"{value:.4g}" for value in np.ravel(values))
             listed = f"{', '.join(first)} and {last}" if first else last
             label = f"{name} " * (len(self.brief.vary) > 1)
             long = f"{self.scan.count} steps of {name} from {values.min():.3g} to {values.max():.3g}"
-            parts.append((label + listed if values.size <= 12 else long) + unit)
-        sentence = f"Scan {'with' if 'steps of' in parts[0] else 'at'} {', with '.join(parts)}: "
+            parts.append((long if summarised else label + listed) + unit)
+        sentence = f"Scan {'with' if is_long[0] else 'at'} {', with '.join(parts)}: "
         if rivals := [name for name, other in self.alternatives.items() if np.isfinite(other.cost)]:
             rival = min(rivals, key=self.gain)
             gain, label = (

@@ -13,7 +13,6 @@ from spinplan.planning.box import Box
 from spinplan.planning.brief import Brief
 from spinplan.planning.evaluation import make_trials
 from spinplan.planning.menu import Menu, is_exchangeable
-from spinplan.planning.monte_carlo import Trials
 from spinplan.planning.space import extent, is_discrete
 from spinplan.progress import track
 from spinplan.scan import Scan
@@ -21,6 +20,7 @@ from spinplan.search.branch_and_bound import Goal, branch_and_bound
 from spinplan.search.choice import Cost, remembered
 from spinplan.search.local import exchange, pattern_search
 from spinplan.search.pareto import ponss, poss
+from spinplan.signal import Values
 
 Space = Menu | Box
 
@@ -48,12 +48,12 @@ def space_of(brief: Brief) -> Space:
     return Box(brief, sort=additive and not brief.smoothing)
 
 
-def losses(brief: Brief, trials: Trials, scan: Scan) -> np.ndarray:
+def losses(brief: Brief, truth: Values, estimates: Values) -> np.ndarray:
     """A matched criterion's cost in each trial."""
-    roles, estimates, loss = brief.assumptions.roles, trials.estimates(scan), brief.criterion.loss
+    roles, loss = brief.assumptions.roles, brief.criterion.loss
     assert loss is not None
     return np.asarray(
-        sum(w * loss(estimates[name], trials.truth[name]) for name, w in zip(roles.targets, roles.weights, strict=True))
+        sum(w * loss(estimates[name], truth[name]) for name, w in zip(roles.targets, roles.weights, strict=True))
     )
 
 
@@ -139,14 +139,9 @@ def _smooth(box: Box) -> tuple[np.ndarray, tuple[int, int]]:
         if brief.model.settings[name].per in ("measurement", "sample")
     }
     points = [box.point({**first, **brief.start})]
-    points += list(
-        rng.random(
-            (
-                (brief.starts or (12 if not brief.smoothing else 2 if brief.assumptions.ranges else 4)) - 1,
-                len(points[0]),
-            )
-        )
-    )
+    smoothed_starts = 2 if brief.assumptions.ranges else 4  # a descent over a range of tissue costs more
+    starts = brief.starts or (smoothed_starts if brief.smoothing else 12)
+    points += list(rng.random((starts - 1, len(points[0]))))
     # One at a time: a batched Cholesky waits on XLA's thread pool from inside it, so two at once can deadlock.
     found = [box.descend(point) for point in track(points, "Designing", len(points))]
     best, lowest = min(found, key=lambda result: result[1])
@@ -178,7 +173,8 @@ class _Matched:
                 return np.inf  # the bound already rules it out
             scan = space.scan(selection)
             penalty = space.penalty(scan) if isinstance(space, Box) else 0
-            return float(losses(brief, trials, scan).mean() * np.exp(penalty * brief.criterion.power / 2))
+            error = losses(brief, trials.truth, trials.estimates(scan)).mean()
+            return float(error * np.exp(penalty * brief.criterion.power / 2))
 
         return remembered(one)
 

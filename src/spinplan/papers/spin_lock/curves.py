@@ -73,7 +73,8 @@ def _realisations(criterion: str) -> np.ndarray:
     for second in track(_SECOND.tolist(), f"Tracing {criterion}", len(_SECOND)):
         trials = make_trials(brief.assumptions, "nls", BOUNDS, _REALISATIONS * _SAMPLES, FRESH_SEED + second)
         assert trials is not None
-        costs.append(losses(brief, trials, scan_at([1, second])).reshape(_REALISATIONS, -1).mean(axis=1))
+        estimates = trials.estimates(scan_at([1, second]))
+        costs.append(losses(brief, trials.truth, estimates).reshape(_REALISATIONS, -1).mean(axis=1))
     return np.transpose(costs)
 
 
