@@ -9,7 +9,7 @@ import scipy.fft
 
 import spinplan as sp
 from benchmarks.baseline import header, in_baseline, row, timed
-from spinplan.imaging.sense import KSpace, reconstruct
+from spinplan.reconstruction.sense import KSpace, reconstruct
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import spinplan as sp
-from spinplan.planning.evidence import Evidence
+from spinplan.planning.curves import DesignCurves
 from spinplan.report.charts import panels
 from spinplan.report.design_figures import draw_errors, draw_signals
 from spinplan.report.layers import fit_views
@@ -14,7 +14,7 @@ plan = sp.design("t1rho")
 knee = sp.simulate_phantom(plan.scan, "knee", assumptions=plan.assumptions)
 maps = sp.fit(plan.scan, knee.data)
 
-evidence, layout = Evidence.of(plan), Layout.of(maps.status.shape, knee.phantom.affine)
+evidence, layout = DesignCurves.of(plan), Layout.of(maps.status.shape, knee.phantom.affine)
 figure, (signals, errors, picture) = panels(3, height=3)
 for axes, lines in ((signals, draw_signals(signals, evidence)), (errors, draw_errors([errors], evidence))):
     axes.legend(lines.values(), lines, frameon=False, fontsize=8, handlelength=1.2, borderaxespad=0.1)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import spinplan as sp
-from spinplan import bessel
 from spinplan.noise import Complex, Gaussian, Rician, in_phase
+from spinplan.numerics import bessel
 
 
 def test_rational_forms_match_scipy():

@@ -13,12 +13,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spinplan import bessel
-from spinplan.errors import InputError, choose
-from spinplan.solvers.cholesky import total
+from spinplan.base.errors import InputError, choose
+from spinplan.numerics import bessel
+from spinplan.numerics.cholesky import total
 
 
-class Comparison(NamedTuple):
+class Deviance(NamedTuple):
     """Data against a signal: −2 log likelihood for each voxel, up to a constant, and half its downhill slope."""
 
     cost: Any
@@ -70,7 +70,7 @@ class Noise(Level, ABC):
 
     @staticmethod
     @abstractmethod
-    def compare(signal: Any, data: Any) -> Comparison:
+    def compare(signal: Any, data: Any) -> Deviance:
         """The likelihood of `signal`, given `data`."""
 
     @staticmethod
@@ -100,9 +100,9 @@ class Gaussian(Noise):
         return signal + draws[0]
 
     @staticmethod
-    def compare(signal: Any, data: Any) -> Comparison:
+    def compare(signal: Any, data: Any) -> Deviance:
         residual = data[0] - signal
-        return Comparison(over_samples(residual**2), residual)
+        return Deviance(over_samples(residual**2), residual)
 
     @staticmethod
     def scatter(signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -119,10 +119,10 @@ class Complex(Noise):
         return signal + draws[0] + 1j * draws[1]
 
     @staticmethod
-    def compare(signal: Any, data: Any) -> Comparison:
+    def compare(signal: Any, data: Any) -> Deviance:
         along, across = _aligned(data, signal)
         residual = along - signal
-        return Comparison(over_samples(residual**2 + across**2), residual)
+        return Deviance(over_samples(residual**2 + across**2), residual)
 
     @staticmethod
     def scatter(signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -140,14 +140,14 @@ class Rician(Noise):
         return np.abs(Complex.corrupt(signal, draws))
 
     @staticmethod
-    def compare(signal: Any, data: Any) -> Comparison:
+    def compare(signal: Any, data: Any) -> Deviance:
         xp, measured, size = signal.__array_namespace__(), abs(data[0]), abs(signal)
         z = measured * size
         # Logarithms are slow, so take one of each product. Groups of 16 cannot underflow.
         factors = bessel.i0e_squared(z).reshape(-1, z.shape[-1])
         logarithms = sum(xp.log(total(factors[i : i + 16], operator.mul)) for i in range(0, len(factors), 16))
         residual = measured * bessel.ratio(z) - size
-        return Comparison(over_samples((measured - size) ** 2) - logarithms, xp.where(signal < 0, -residual, residual))
+        return Deviance(over_samples((measured - size) ** 2) - logarithms, xp.where(signal < 0, -residual, residual))
 
     @staticmethod
     def information(signal: Any) -> Any:

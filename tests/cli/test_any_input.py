@@ -15,11 +15,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spinplan as sp
+from spinplan.base.formula import calculate
 from spinplan.cli import parsing
 from spinplan.cli.assumed import Assumed
 from spinplan.cli.subject import Subject
-from spinplan.formula import calculate
-from spinplan.io.plans import load_scan
+from spinplan.io.results.plans import load_scan
 from spinplan.planning.design import make_brief
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

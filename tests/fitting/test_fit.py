@@ -203,7 +203,7 @@ def test_scale_and_memory_order_do_not_matter(scale, seed):
 def test_the_chunks_of_an_accelerator_give_the_same_maps(monkeypatch):
     data = sp.simulate(EIGHT, {"T1rho": tissue(3000)}, noise=Gaussian(snr=30))
     small = sp.fit(EIGHT, data, noise=Gaussian(sigma=1 / 30))
-    monkeypatch.setattr("spinplan.fitting.batching.on_accelerator", lambda: True)
+    monkeypatch.setattr("spinplan.fitting.kernel.batching.on_accelerator", lambda: True)
     np.testing.assert_allclose(sp.fit(EIGHT, data, noise=Gaussian(sigma=1 / 30))["T1rho"], small["T1rho"], rtol=1e-5)
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.imaging.mppca import mppca_sigma
 from spinplan.imaging.phantoms import PHANTOMS
 

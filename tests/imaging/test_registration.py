@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.imaging.phantoms import PHANTOMS
 from spinplan.imaging.registration import Motion, correct_motion, register, resample
 

@@ -9,8 +9,8 @@ import pytest
 from pydicom import uid
 from pydicom.fileset import FileSet
 
-from spinplan.errors import InputError
-from spinplan.io.series import list_series, read_series
+from spinplan.base.errors import InputError
+from spinplan.io.scanner.series import list_series, read_series
 
 ECHO, INVERSION, SPIN_LOCK = ("EchoTime",), ("InversionTime", "RepetitionTime"), ("SpinLockTime",)
 PATTERN = np.arange(48).reshape(6, 8)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.io
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.io.images import Image, on_grid, read_image, write_image
 
 AFFINE = np.array([[0, -2, 0.2, 10], [1.5, 0, 0, -20], [0, 0.1, 4, 5], [0, 0, 0, 1]])

@@ -4,9 +4,9 @@ import pytest
 import scipy.io
 from nibabel.affines import apply_affine
 
-from spinplan.errors import InputError
-from spinplan.imaging.sense import reconstruct
+from spinplan.base.errors import InputError
 from spinplan.io.kspace import read_kspace
+from spinplan.reconstruction.sense import reconstruct
 
 HEADER = """<?xml version="1.0"?><ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">
 <subjectInformation><patientName>PRIVATE</patientName></subjectInformation>

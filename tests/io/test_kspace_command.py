@@ -4,8 +4,8 @@ import nibabel
 import numpy as np
 import pytest
 
+from spinplan.base.errors import InputError
 from spinplan.cli.recon import recon
-from spinplan.errors import InputError
 
 
 def test_recon_writes_images_that_point_to_their_noise_map(tmp_path, capsys):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.io.outputs import check_output, output_folder, write_csv, write_json
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from spinplan.errors import InputError
-from spinplan.io.series import read_series
+from spinplan.base.errors import InputError
+from spinplan.io.scanner.series import read_series
 
 ECHO, INVERSION = ("EchoTime",), ("InversionTime", "RepetitionTime")
 

@@ -7,10 +7,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.io.images import write_image
 from spinplan.io.outputs import output_folder
-from spinplan.io.series import read_series
+from spinplan.io.scanner.series import read_series
 
 TIMES = np.array([0, 10, 40, 80])
 SIGNAL = (1000 * np.exp(-TIMES / 40)).astype(np.float32)
@@ -146,8 +146,8 @@ def test_reading_holds_less_than_two_copies(tmp_path, names):
 
 def test_a_nifti_needs_no_heavy_library(tmp_path):
     script = (
-        "import sys; from spinplan.io.series import read_series; read_series(sys.argv[1:]);"
-        "print({'jax', 'pymatreader', 'h5py', 'spinplan.io.dicom'} & set(sys.modules))"
+        "import sys; from spinplan.io.scanner.series import read_series; read_series(sys.argv[1:]);"
+        "print({'jax', 'pymatreader', 'h5py', 'spinplan.io.scanner.dicom'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script, save(tmp_path / "a.nii", SIGNAL)], text=True)
     assert output.strip() == "set()"

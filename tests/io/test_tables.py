@@ -4,8 +4,15 @@ import scipy.io
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from spinplan.errors import InputError
-from spinplan.io.tables import read_concentrations, read_json, read_labels, read_numbers, read_table, source_files
+from spinplan.base.errors import InputError
+from spinplan.io.tables.numbers import (
+    read_concentrations,
+    read_json,
+    read_labels,
+    read_numbers,
+    read_table,
+    source_files,
+)
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import spinplan as sp
-from spinplan.engine import compiled
-from spinplan.information import sensitivities
+from spinplan.base.engine import compiled
+from spinplan.core.information import sensitivities
 from spinplan.noise import Gaussian
 
 pytestmark = pytest.mark.parametrize("name", list(sp.MODELS))

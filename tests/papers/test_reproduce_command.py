@@ -7,11 +7,11 @@ import pytest
 from spinplan.cli import main
 from spinplan.papers import PAPERS
 from spinplan.papers.charts import Chart, Curve, Picture, Plot, draw
-from spinplan.papers.study import Findings, Paper, Sheet, column
+from spinplan.papers.study import Findings, FindingsTable, Paper, column
 
 
 def squares():
-    sheet = Sheet("Squares", [{"sides": (1, 2), "area": 5.0}], {"total area": column("area")})
+    sheet = FindingsTable("Squares", [{"sides": (1, 2), "area": 5.0}], {"total area": column("area")})
     plot = Plot("Area", "side", "area", [Curve("square", [1, 2], [1, 4], band=([0, 3], [2, 5]))], limits=(0, 6))
     picture = Picture("Map", "area", np.eye(2), (0, 1), anatomy=np.eye(4), opacity=np.eye(2))
     return Findings({"squares": sheet}, {"figure": Chart("Figure", [plot, picture])}, ["A remark."])

@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import spinplan as sp
-from spinplan.bessel import psi
+from spinplan.numerics.bessel import psi
 
 WEIGHTS = np.array([1, 0.3])
 

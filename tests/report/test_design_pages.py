@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import spinplan as sp
+from spinplan.planning.curves import DesignCurves, between
 from spinplan.planning.evaluation import score
-from spinplan.planning.evidence import Evidence, between
 from spinplan.report import design_page, evaluation_page
 
 
@@ -51,7 +51,7 @@ def test_evaluation_beside_a_useless_schedule_and_over_a_sweep(show, plan):
 
 
 def test_errors_match_the_closed_form():
-    evidence = Evidence.of(sp.evaluate(sp.Scan("t1rho", tsl=[1, 40]), noise=sp.noise.Complex(snr=50)))
+    evidence = DesignCurves.of(sp.evaluate(sp.Scan("t1rho", tsl=[1, 40]), noise=sp.noise.Complex(snr=50)))
     x, y = evidence.across_tissue()["T1rho"]["given"]
     assert x[0] < 20 < 70 < x[-1]
     assert y == pytest.approx(two_point_error(x, 1, 40, 50))
@@ -63,14 +63,14 @@ def test_errors_match_the_closed_form():
 
 
 def test_the_plan_lies_on_its_curve_against_time(plan):
-    x, y = Evidence.of(plan).against_time().curves["T1rho"]["designed"]
+    x, y = DesignCurves.of(plan).against_time().curves["T1rho"]["designed"]
     assert y[x == plan.scored.duration] == pytest.approx([plan.scored.evaluation.relative_sd["T1rho"]])
     assert (np.diff(y) < 0).all()
 
 
 def test_a_stopped_scan_is_as_precise_as_a_shorter_one():
     whole, short = (sp.evaluate(sp.Scan("pyruvate", flip=[15, 30], tr=2, count=count)) for count in (14, 10))
-    timing = Evidence.of(whole).against_time()
+    timing = DesignCurves.of(whole).against_time()
     x, y = timing.curves["kPL"]["given"]
     assert (timing.kind, x[9], y[0]) == ("stopped", 20, np.inf)
     assert y[[9, -1]] == pytest.approx([short.relative_sd["kPL"], whole.relative_sd["kPL"]], rel=1e-4)

@@ -8,8 +8,8 @@ from cyclopts import App, CycloptsError, Parameter
 from platformdirs import user_cache_path
 
 from spinplan import __version__
+from spinplan.base.errors import InputError
 from spinplan.cli.console import complain, running
-from spinplan.errors import InputError
 
 VERBS = {
     "design": "Choose the scan that measures a parameter best.",

@@ -8,15 +8,15 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
+from spinplan.base.errors import InputError
 from spinplan.cli import options, parsing
 from spinplan.cli.header_settings import agreement, header_keys, header_tags, stated_values
 from spinplan.cli.options import option
 from spinplan.cli.subject import Subject
-from spinplan.errors import InputError
+from spinplan.core.scan import Scan
+from spinplan.declaration.model import Model
 from spinplan.io.images import on_grid, read_image
-from spinplan.io.series import read_series
-from spinplan.scan import Scan
-from spinplan.signal import Model
+from spinplan.io.scanner.series import read_series
 
 
 @dataclass(frozen=True)

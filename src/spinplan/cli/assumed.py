@@ -7,16 +7,16 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
+from spinplan.base.errors import InputError
+from spinplan.base.units import convertible, factor
 from spinplan.cli import options, parsing
 from spinplan.cli.options import Many, option
 from spinplan.cli.subject import Subject
-from spinplan.errors import InputError
-from spinplan.io.tables import read_numbers, source_files
+from spinplan.core.priors import Samples
+from spinplan.core.scan import Scan
+from spinplan.declaration.model import INPUT, Model
+from spinplan.io.tables.numbers import read_numbers, source_files
 from spinplan.planning.assumptions import Assumptions, assume
-from spinplan.planning.priors import Samples
-from spinplan.scan import Scan
-from spinplan.signal import INPUT, Model
-from spinplan.units import convertible, factor
 
 
 @Parameter(name="*", group="Assumptions")
@@ -40,7 +40,7 @@ class Assumed:
         texts = {name: text for name, text in known.items() if text} | parsing.pairs(self.prior, "--prior")
         usual = subject.plan.assumptions.noise if subject.plan else model.noise
         if self.pilot:
-            from spinplan.io.maps import saved_fit
+            from spinplan.io.results.maps import saved_fit
 
             pilot = saved_fit(self.pilot)
             texts = {name: str(file) for name, file in pilot.files.items() if name in model.parameters} | texts

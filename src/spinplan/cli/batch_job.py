@@ -6,23 +6,23 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from spinplan.base.errors import InputError
 from spinplan.cli import parsing
 from spinplan.cli.acquisition import Reading
 from spinplan.cli.fitted import Fitting
 from spinplan.cli.header_settings import header_keys, header_tags
 from spinplan.cli.regions import label_names, region_tables
 from spinplan.cli.subject import Subject
-from spinplan.errors import InputError
+from spinplan.core.roles import assign_roles
+from spinplan.core.status import Status
 from spinplan.fitting import fit as fitting_module
 from spinplan.fitting.problem import checked_bounds
 from spinplan.io.arrays import split_source
 from spinplan.io.nifti import beside, is_nifti, read_sidecar
-from spinplan.io.tables import source_files
+from spinplan.io.tables.numbers import source_files
 from spinplan.noise import Level
-from spinplan.roles import assign_roles
-from spinplan.status import Status
 from spinplan.study.companions import field_map_unit
-from spinplan.study.dataset import Series
+from spinplan.study.dataset import BidsSeries
 from spinplan.study.job import Fitted
 
 _PLACEHOLDER = re.compile(r"\{(subject|visit|series)\}")
@@ -39,7 +39,7 @@ class FitJob:
     labels: str | None
     names: str | None
 
-    def __call__(self, series: Series) -> Fitted:
+    def __call__(self, series: BidsSeries) -> Fitted:
         """Fit one series."""
         job, found = _filled(self, series), {role: str(path) for role, path in series.companions.items()}
         subject, stated = Subject(job.model, job.user_model), parsing.pairs(job.reading.unit, "--unit")
@@ -63,7 +63,7 @@ class FitJob:
         facts = {**acquisition.facts, "mask": fitting.mask and Path(fitting.mask).name, "seed": fitting.seed}
         return Fitted(maps, acquisition.affine, regions, facts, [*acquisition.notes, *read, *maps.notes])
 
-    def choices(self, series: Series) -> tuple[str, list[Path]]:
+    def choices(self, series: BidsSeries) -> tuple[str, list[Path]]:
         """The options for this series as text, and the files that they name."""
         job = _filled(self, series)
         files, text = [*job._files(), *_noise_maps(series)], repr(job)
@@ -106,7 +106,7 @@ class FitJob:
         yield from (Path(folder, "region.json") for folder in fitting.joint)
 
 
-def _filled(value: Any, series: Series) -> Any:
+def _filled(value: Any, series: BidsSeries) -> Any:
     """`value` with the placeholders in all of its text replaced."""
     if is_dataclass(value) and not isinstance(value, type):
         return replace(value, **{field.name: _filled(getattr(value, field.name), series) for field in fields(value)})
@@ -116,7 +116,7 @@ def _filled(value: Any, series: Series) -> Any:
     return _PLACEHOLDER.sub(lambda match: words[match[1]], value) if isinstance(value, str) else value
 
 
-def _noise_maps(series: Series) -> Iterator[Path]:
+def _noise_maps(series: BidsSeries) -> Iterator[Path]:
     """The noise maps that a fit finds by itself."""
     for image in series.images:
         try:

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from spinplan.analysis.tables import comparison_blocks
+from spinplan.base.errors import InputError
 from spinplan.cli import options
 from spinplan.cli.acquisition import Reading
 from spinplan.cli.compared import compare_maps, compare_subsets
@@ -13,12 +15,10 @@ from spinplan.cli.fitted import Fitting
 from spinplan.cli.options import Many, option
 from spinplan.cli.regions import label_names
 from spinplan.cli.subject import Subject
-from spinplan.display import comparison_blocks
-from spinplan.errors import InputError
 from spinplan.io.images import write_image
-from spinplan.io.maps import write_regions
 from spinplan.io.outputs import check_output, output_folder, write_json
-from spinplan.io.tables import read_concentrations
+from spinplan.io.results.maps import write_regions
+from spinplan.io.tables.numbers import read_concentrations
 
 
 def compare(

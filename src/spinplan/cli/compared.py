@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spinplan import comparison
+from spinplan.analysis import comparison
+from spinplan.base.errors import InputError, choose
+from spinplan.base.text import schedule
+from spinplan.base.units import convertible, factor
 from spinplan.cli import parsing
 from spinplan.cli.acquisition import Reading
 from spinplan.cli.fitted import Fitting
 from spinplan.cli.subject import Subject
-from spinplan.display import schedule
-from spinplan.errors import InputError, choose
+from spinplan.core.scan import Scan
 from spinplan.io.images import Image, on_grid, read_image
-from spinplan.io.maps import saved_fit
-from spinplan.scan import Scan
-from spinplan.units import convertible, factor
+from spinplan.io.results.maps import saved_fit
+from spinplan.workflows import subsets as subsets_module
 
 
 class Compared(NamedTuple):
@@ -42,7 +43,7 @@ def compare_subsets(
     scan, arguments = acquisition.scan, fitting.arguments(subject, acquisition)
     chosen = dict(_subset(text, subject, scan) for text in subsets)
     regions = {"mask": arguments["mask"], "labels": acquisition.image(labels)}
-    result = comparison.compare_subsets(scan, acquisition.data, chosen, fitting=arguments, **regions, **tables)
+    result = subsets_module.compare_subsets(scan, acquisition.data, chosen, fitting=arguments, **regions, **tables)
     return Compared(result, acquisition.affine, acquisition.files, acquisition.facts)
 
 
@@ -80,19 +81,19 @@ def _subset(text: str, subject: Subject, scan: Scan) -> tuple[str, np.ndarray]:
         raise InputError(f"Measurements of {scan.model.name} cannot be fitted apart from one another.")
     kind, _, count = text.partition(":")
     if kind in ("linear", "log"):
-        indices = comparison.spaced_subset(
+        indices = subsets_module.spaced_subset(
             scan, int(min(parsing.number(count, f"--subset {kind}:COUNT"), 1e9)), kind == "log"
         )
     elif "=" in text or parsing.is_typed(text):
         wanted = parsing.SettingReader(scan.model, ()).values(
             [text if "=" in text else f"{listed[0]}={text}"], "--subset"
         )
-        kind, indices = "chosen", comparison.subset_of(scan, wanted)
+        kind, indices = "chosen", subsets_module.subset_of(scan, wanted)
     else:
         planned = Subject(text, subject.user_model).scan
         if planned is None or not set(listed) <= set(planned.settings):
             raise InputError(f"{text} is not a plan that sets {' and '.join(listed)}.")
-        kind, indices = "designed", comparison.subset_of(scan, {name: planned.settings[name] for name in listed})
+        kind, indices = "designed", subsets_module.subset_of(scan, {name: planned.settings[name] for name in listed})
     return f"{kind} ({schedule(scan.settings[listed[0]][indices], most=99)})", indices
 
 

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from spinplan.progress import listener
+from spinplan.base.arguments import as_options
+from spinplan.base.progress import listener
 
 #: Seconds of silence before a line of progress, on a terminal and in a log.
 _QUIET = {True: 0.5, False: 5.0}
@@ -25,6 +26,8 @@ def show(summary: Mapping[str, Any], lines: Iterable[Any], *, json: bool) -> Non
 
     from spinplan.io.outputs import json_ready
 
+    if "notes" in summary:
+        summary = {**summary, "notes": [as_options(note) for note in summary["notes"]]}
     for note in summary.get("notes", ()):
         say(f"Note: {note}")
     if json:
@@ -33,7 +36,7 @@ def show(summary: Mapping[str, Any], lines: Iterable[Any], *, json: bool) -> Non
     screen = console.Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
     for line in lines:
         if isinstance(line, str):
-            screen.print(line, soft_wrap=True)
+            screen.print(as_options(line), soft_wrap=True)
             continue
         grid = table.Table(*line.header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
         for row in line.rows:
@@ -43,7 +46,7 @@ def show(summary: Mapping[str, Any], lines: Iterable[Any], *, json: bool) -> Non
 
 def say(message: str) -> None:
     """Print a message on standard error, over any line of progress."""
-    print(_erase() + message, file=sys.stderr)
+    print(_erase() + as_options(message), file=sys.stderr)
 
 
 def complain(message: str) -> None:

@@ -6,18 +6,19 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
+from spinplan.base.errors import InputError
+from spinplan.base.text import TextTable, duration, percent, schedule
 from spinplan.cli import options, parsing
 from spinplan.cli.assumed import Assumed
 from spinplan.cli.console import command_line, show
 from spinplan.cli.options import Many, option
 from spinplan.cli.subject import Subject
-from spinplan.display import Table, duration, percent, plan_blocks, schedule
-from spinplan.errors import InputError
 from spinplan.io.outputs import check_output, output_folder
-from spinplan.io.plans import write_plan
+from spinplan.io.results.plans import write_plan
 from spinplan.planning import design as planning
 from spinplan.planning import scan_time
 from spinplan.planning.plan import Plan
+from spinplan.planning.tables import plan_blocks
 
 
 @Parameter(name="*", group="Design")
@@ -132,7 +133,7 @@ def _over_plan(plan: Plan, chosen: dict[str, Any], extends: bool, sized: bool) -
     )
 
 
-def _tradeoff_table(summary: dict[str, Any]) -> Table:
+def _tradeoff_table(summary: dict[str, Any]) -> TextTable:
     rows = [
         [
             *(schedule(point["settings"][name]) for name in summary["varied"]),
@@ -141,7 +142,7 @@ def _tradeoff_table(summary: dict[str, Any]) -> Table:
         ]
         for point in summary["tradeoff"]
     ]
-    return Table(
+    return TextTable(
         "Precision against scan time",
         [*summary["varied"], "scan time", *(f"{name} SD" for name in summary["targets"])],
         rows,

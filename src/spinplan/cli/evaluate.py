@@ -2,19 +2,19 @@
 
 from typing import Annotated, Any
 
+from spinplan.base.errors import InputError
 from spinplan.cli import options, parsing
 from spinplan.cli.assumed import Assumed, planned_scan
 from spinplan.cli.console import command_line, show
 from spinplan.cli.options import Many, option
 from spinplan.cli.subject import Subject
-from spinplan.display import evaluation_blocks
-from spinplan.errors import InputError
+from spinplan.core.scan import Scan
 from spinplan.io.outputs import check_output, output_folder, write_json
 from spinplan.planning import sweeps
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.design import standard_scan
 from spinplan.planning.evaluation import check_identified, make_trials, score
-from spinplan.scan import Scan
+from spinplan.planning.tables import evaluation_blocks
 
 
 def evaluate(

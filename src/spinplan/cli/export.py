@@ -5,15 +5,15 @@ from typing import Annotated
 
 import numpy as np
 
+from spinplan.base.text import TextTable, percent
+from spinplan.base.units import factor
 from spinplan.cli import options, parsing
 from spinplan.cli.console import show
 from spinplan.cli.options import Many, option
 from spinplan.cli.subject import Subject
-from spinplan.display import Table, percent
 from spinplan.io.outputs import output_folder, write_csv
-from spinplan.io.plans import write_plan
+from spinplan.io.results.plans import write_plan
 from spinplan.planning.export import rounded
-from spinplan.units import factor
 
 
 def export(
@@ -71,6 +71,6 @@ def export(
     }
     show(
         summary,
-        [Table("Schedule", header, rows), change, *([f"Fit with {output / 'plan.json'}."] if output else [])],
+        [TextTable("Schedule", header, rows), change, *([f"Fit with {output / 'plan.json'}."] if output else [])],
         json=json,
     )

@@ -9,11 +9,11 @@ from spinplan.cli.fitted import Fitting
 from spinplan.cli.options import option
 from spinplan.cli.regions import label_names, region_tables
 from spinplan.cli.subject import Subject
-from spinplan.display import maps_blocks
 from spinplan.fitting import fit as fitting_module
+from spinplan.fitting.tables import maps_blocks
 from spinplan.io.images import read_image
-from spinplan.io.maps import write_maps, write_regions
 from spinplan.io.outputs import check_output, output_folder, write_json
+from spinplan.io.results.maps import write_maps, write_regions
 
 
 def fit(

@@ -7,16 +7,16 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
+from spinplan.base.units import convertible, factor
 from spinplan.cli import options, parsing
 from spinplan.cli.acquisition import Acquisition
 from spinplan.cli.options import Many, option
 from spinplan.cli.subject import Subject
-from spinplan.io.maps import load_region
+from spinplan.declaration.model import INPUT
 from spinplan.io.nifti import is_nifti, read_sidecar
-from spinplan.io.tables import source_files
+from spinplan.io.results.maps import load_region
+from spinplan.io.tables.numbers import source_files
 from spinplan.noise import Level
-from spinplan.signal import INPUT
-from spinplan.units import convertible, factor
 
 
 @Parameter(name="*", group="Fit")

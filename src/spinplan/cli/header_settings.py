@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from spinplan.base.errors import InputError, choose
+from spinplan.base.units import factor
 from spinplan.cli import parsing
-from spinplan.errors import InputError, choose
-from spinplan.io import headers
-from spinplan.io.series import Series
-from spinplan.io.sidecars import in_seconds
+from spinplan.declaration.model import Model
+from spinplan.io.scanner import headers
+from spinplan.io.scanner.series import Series
+from spinplan.io.scanner.sidecars import in_seconds
 from spinplan.models import MODELS
-from spinplan.signal import Model
-from spinplan.units import factor
 
 
 def header_tags(model: Model | None, texts: Sequence[str]) -> dict[str, str]:

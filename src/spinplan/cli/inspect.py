@@ -5,18 +5,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from spinplan.base.arguments import as_options
+from spinplan.base.errors import InputError
+from spinplan.base.text import TextTable, number, schedule
 from spinplan.cli import options
 from spinplan.cli.acquisition import own_data
 from spinplan.cli.console import show
 from spinplan.cli.header_settings import header_keys, header_tags
 from spinplan.cli.options import option
 from spinplan.cli.subject import Subject
-from spinplan.display import Table, number, schedule
-from spinplan.errors import InputError
 from spinplan.imaging.background import background_sigma
 from spinplan.imaging.mppca import mppca_sigma
-from spinplan.io import headers
-from spinplan.io.series import Series, list_series, read_series
+from spinplan.io.scanner import headers
+from spinplan.io.scanner.series import Series, list_series, read_series
 from spinplan.io.user_models import model_file
 from spinplan.models import MODELS
 
@@ -42,12 +43,12 @@ def inspect(
     summary: dict[str, Any] = {
         "candidates": [{k: v for k, v in entry.items() if k != "description"} for entry in found]
     }
-    blocks: list[str | Table] = []
+    blocks: list[str | TextTable] = []
     tags, ignored = header_tags(model, tag), header_keys(model, ignore, "--ignore")
     try:
         read = read_series(sources, keys=keys, axis=axis, series=series, tags=tags, ignored=ignored)
     except InputError as error:
-        if len(found) < 2 or "--series" not in str(error) or series:
+        if len(found) < 2 or "--series" not in as_options(str(error)) or series:
             raise
         summary["notes"] = ["There are several candidates. Choose with --series."]
         blocks.append(str(error))
@@ -59,7 +60,7 @@ def inspect(
             for key, x in read.header.items()
         ]
         rows += [[f"sigma by {method}", number(sigma)] for method, sigma in summary["sigma"].items()]
-        blocks.append(Table("Recognised", ["what", "found"], rows))
+        blocks.append(TextTable("Recognised", ["what", "found"], rows))
     show(summary, blocks, json=json)
 
 

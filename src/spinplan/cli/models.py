@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from spinplan.base.text import TextTable, number
 from spinplan.cli import options
 from spinplan.cli.console import show
 from spinplan.cli.options import option
 from spinplan.cli.subject import Subject
-from spinplan.display import Table, number
+from spinplan.declaration.model import Model, Parameter, Setting
 from spinplan.models import MODELS
-from spinplan.signal import Model, Parameter, Setting
 
 
 def models(
@@ -20,12 +20,12 @@ def models(
 ) -> None:
     """List the signal models with their equations, units and defaults."""
     chosen = [Subject(name).model for name in names] or list(MODELS.values())
-    blocks: list[str | Table] = []
+    blocks: list[str | TextTable] = []
     for model in chosen:
         rows = [[name, p.unit, _role(p), _range(p.expected), _range(p.bounds)] for name, p in model.parameters.items()]
         rows += [[name, s.unit, f"setting, one a {s.per}", _usual(s), ""] for name, s in model.settings.items()]
         title = f"{model.name}: {model.description}".replace("\n\n", "\n")
-        blocks.append(Table(title, ["name", "unit", "role", "default", "bounds"], rows))
+        blocks.append(TextTable(title, ["name", "unit", "role", "default", "bounds"], rows))
     show({model.name: _summary(model) for model in chosen}, blocks, json=json)
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.errors import InputError, choose
-from spinplan.io.tables import Table, read_numbers, read_table, source_files
-from spinplan.limits import SWEPT
+from spinplan.base.errors import InputError, choose
+from spinplan.base.limits import SWEPT
+from spinplan.core.priors import DISTRIBUTIONS, Distribution, Samples, Uniform
+from spinplan.declaration.model import INPUT, Model
+from spinplan.io.tables.numbers import NumberTable, read_numbers, read_table, source_files
 from spinplan.noise import NOISES, Noise
-from spinplan.planning.priors import DISTRIBUTIONS, Distribution, Samples, Uniform
-from spinplan.planning.space import Grid
-from spinplan.signal import INPUT, Model
+from spinplan.planning.ranges import Grid
 
 _COUNTERS = re.compile(r"#|no\.?|nr\.?|n|i|index|number|frame|measurement|echo|volume", re.IGNORECASE)
 
@@ -127,7 +127,7 @@ class SettingReader:
         """The units that are named for these settings."""
         return {name: unit for name, unit in self.units.items() if name in names}
 
-    def _column(self, name: str, table: Table, source: str) -> np.ndarray:
+    def _column(self, name: str, table: NumberTable, source: str) -> np.ndarray:
         """The part of a table that holds a setting: the columns that name it or a channel, else all but a counter."""
         setting, values, units = self.model.settings[name], table.values, set(table.units)
         if len(table.columns) == 1 and values.size > 1:

@@ -1,8 +1,8 @@
 """`spinplan recon`: raw k-space to complex images and their noise map."""
 
+from spinplan.base.errors import InputError
 from spinplan.cli.console import show
 from spinplan.cli.options import Json, Output
-from spinplan.errors import InputError
 
 
 def recon(
@@ -38,11 +38,11 @@ def recon(
     """
     import numpy as np
 
-    from spinplan.imaging.sense import reconstruct
     from spinplan.io.arrays import shape_text
     from spinplan.io.images import write_image
     from spinplan.io.kspace import kspace_files, read_kspace
     from spinplan.io.outputs import check_output, output_folder, write_json
+    from spinplan.reconstruction.sense import reconstruct
 
     if output is None:
         raise InputError("Give -o a folder for the images.")

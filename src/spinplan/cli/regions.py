@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.analysis.scores import region_table
+from spinplan.base.errors import InputError
 from spinplan.fitting.maps import Maps
-from spinplan.imaging.comparison import region_table
-from spinplan.io.tables import read_labels
+from spinplan.io.tables.numbers import read_labels
 
 
 def label_names(names: Path | None, labels: object) -> dict[int, str] | None:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
+from spinplan.base.errors import choose
 from spinplan.cli import options
 from spinplan.cli.console import show
 from spinplan.cli.options import Many, option
-from spinplan.errors import choose
 from spinplan.io.outputs import check_output, output_folder
 from spinplan.papers import PAPERS
 

@@ -4,17 +4,17 @@ from typing import Annotated
 
 import numpy as np
 
+from spinplan.base.errors import InputError
+from spinplan.base.units import factor
 from spinplan.cli import options, parsing
 from spinplan.cli.assumed import Assumed, planned_scan
 from spinplan.cli.console import show
 from spinplan.cli.options import option
 from spinplan.cli.subject import SIMULATED_SCAN, Subject
-from spinplan.errors import InputError
 from spinplan.io.images import write_image
 from spinplan.io.outputs import output_folder, write_csv, write_json
-from spinplan.io.plans import write_scan
+from spinplan.io.results.plans import write_scan
 from spinplan.planning.phantom import simulate_phantom
-from spinplan.units import factor
 
 
 def simulate(

@@ -6,16 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.core.scan import Scan
+from spinplan.declaration.model import Model
 from spinplan.fitting.estimators import Estimator, find_estimator
-from spinplan.io.networks import load_network
-from spinplan.io.plans import holds_design, load_plan, load_scan
-from spinplan.io.records import ScanRecord, read_record
+from spinplan.io.results.networks import load_network
+from spinplan.io.results.plans import holds_design, load_plan, load_scan
+from spinplan.io.results.records import ScanRecord, read_record
 from spinplan.io.user_models import load_model, model_file
 from spinplan.models import MODELS
 from spinplan.planning.plan import Plan
-from spinplan.scan import Scan
-from spinplan.signal import Model
 
 SIMULATED_SCAN = "scan.json"
 

@@ -5,12 +5,12 @@ from typing import ClassVar, Protocol
 
 from scipy.special import chdtri
 
-from spinplan.errors import choose
-from spinplan.fitting.batching import Fitter
-from spinplan.fitting.dictionary import build_dictionary
-from spinplan.fitting.likelihood import MaximumLikelihood
+from spinplan.base.errors import choose
+from spinplan.fitting.kernel.batching import Fitter
+from spinplan.fitting.kernel.dictionary import build_dictionary
+from spinplan.fitting.kernel.likelihood import MaximumLikelihood
 from spinplan.fitting.network import NetworkTraining
-from spinplan.fitting.problem import Problem
+from spinplan.fitting.problem import FitProblem
 
 
 class Estimator(Protocol):
@@ -24,7 +24,7 @@ class Estimator(Protocol):
     def learns(self) -> bool:
         """Whether it learns from simulations, and so works with or without a first step."""
 
-    def prepare(self, problem: Problem, seed: int) -> Fitter:
+    def prepare(self, problem: FitProblem, seed: int) -> Fitter:
         """Do whatever all voxels share, such as choosing starts or training."""
 
 
@@ -35,7 +35,7 @@ class Likelihood:
     name: str
     learns: ClassVar[bool] = False
 
-    def prepare(self, problem: Problem, seed: int) -> Fitter:
+    def prepare(self, problem: FitProblem, seed: int) -> Fitter:
         dictionary = build_dictionary(problem)
         return Fitter(problem, MaximumLikelihood(dictionary, chdtri(max(problem.freedom, 1), 0.005)), dictionary.folded)
 

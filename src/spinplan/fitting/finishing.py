@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from spinplan.fitting.batching import Fitter
+from spinplan.base.threads import in_parallel
+from spinplan.core.status import Status
+from spinplan.declaration.model import INPUT
 from spinplan.fitting.estimators import NLS
-from spinplan.fitting.first_step import InputEstimate
-from spinplan.fitting.kernel import Estimates
-from spinplan.fitting.propagation import inherited_variance
-from spinplan.fitting.survey import Pilot
+from spinplan.fitting.input_function.first_step import InputEstimate
+from spinplan.fitting.input_function.propagation import inherited_variance
+from spinplan.fitting.kernel.batching import Fitter
+from spinplan.fitting.kernel.block import Estimates
+from spinplan.fitting.voxel_sample import SampleFit
 from spinplan.fitting.voxels import Voxels
 from spinplan.noise import Complex, Rician, in_phase
-from spinplan.signal import INPUT
-from spinplan.status import Status
-from spinplan.threads import in_parallel
 
 _BLOCK = 8192
 Flat = dict[str, np.ndarray]
@@ -77,7 +77,7 @@ def misfit(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> tuple[np.nda
     if not len(chosen):
         return None, ["No voxel gave an estimate. The status map says why."]
     pilot, sigma = (
-        Pilot.of(fitter, voxels.take(chosen), Estimates(*(part[..., chosen] for part in estimates))),
+        SampleFit.of(fitter, voxels.take(chosen), Estimates(*(part[..., chosen] for part in estimates))),
         problem.sigma[:, None, None],
     )
     residuals = problem.noise.compare(pilot.signal / sigma, pilot.data / sigma).residual * sigma

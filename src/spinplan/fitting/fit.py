@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.errors import InputError, choose
+from spinplan.base.errors import InputError, choose
+from spinplan.core.roles import Targets
+from spinplan.core.scan import Scan
+from spinplan.core.status import Status
 from spinplan.fitting.estimators import NLS, TWO_STEP, Estimator, find_estimator
 from spinplan.fitting.finishing import drop_dim, finished, misfit, refit_turning
-from spinplan.fitting.first_step import Region
+from spinplan.fitting.input_function.first_step import InputRegion
+from spinplan.fitting.input_function.late_start import already_present
+from spinplan.fitting.input_function.two_step import FirstStep, first_step_of
 from spinplan.fitting.known import split_known
-from spinplan.fitting.late_start import already_present
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.network import Network
 from spinplan.fitting.noise_choice import choose_noise
-from spinplan.fitting.problem import Problem, checked_bounds, pose
-from spinplan.fitting.survey import Kind, Survey
-from spinplan.fitting.two_step import FirstStep, first_step_of
+from spinplan.fitting.problem import FitProblem, checked_bounds, pose
+from spinplan.fitting.voxel_sample import Kind, VoxelSample
 from spinplan.fitting.voxels import NOISE_MAP, Voxels
 from spinplan.noise import Level
-from spinplan.roles import Targets
-from spinplan.scan import Scan
-from spinplan.status import Status
 
 
 def fit(
@@ -40,7 +40,7 @@ def fit(
     noise_map: Any = None,
     input: str | None = None,
     input_roi: Any = None,
-    joint: Sequence[Region] = (),
+    joint: Sequence[InputRegion] = (),
     threshold: Mapping[str, float] | None = None,
     seed: int = 0,
 ) -> Maps:
@@ -78,7 +78,9 @@ def fit(
     first_step = first_step_of(posed, voxels, input, input_roi, joint)
     estimator = _estimator(estimator, posed, first_step)
 
-    survey = Survey(posed, voxels, lambda problem: NLS.prepare(first_step(problem)[0] if first_step else problem, seed))
+    survey = VoxelSample(
+        posed, voxels, lambda problem: NLS.prepare(first_step(problem)[0] if first_step else problem, seed)
+    )
     problem, used, noise_source, notes = choose_noise(survey, noise, quiet, noise_from)
     if late := already_present(survey, problem, set(shared)):
         survey = replace(survey, problem=posed.freeing(late))
@@ -128,7 +130,7 @@ def fit(
     )
 
 
-def _estimator(estimator: str | Estimator | None, problem: Problem, first_step: FirstStep | None) -> Estimator:
+def _estimator(estimator: str | Estimator | None, problem: FitProblem, first_step: FirstStep | None) -> Estimator:
     chosen = find_estimator(estimator, first_step is not None)
     if chosen is NLS and first_step:
         raise InputError("nls needs the input function (--known input=FILE). Without it, use two-step, the default.")
@@ -137,7 +139,7 @@ def _estimator(estimator: str | Estimator | None, problem: Problem, first_step: 
     return chosen
 
 
-def _with_amplitude(problem: Problem, survey: Survey) -> Problem:
+def _with_amplitude(problem: FitProblem, survey: VoxelSample) -> FitProblem:
     """The problem with the tissue's range of amplitudes, which sets the SNR that an estimator trains for."""
     name = problem.model.amplitude
     if name is None or name not in problem.free or not len(survey.tissue):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.core.scan import Scan
+from spinplan.core.simulation import input_curve
+from spinplan.declaration.model import INPUT
 from spinplan.fitting.voxels import Voxels
-from spinplan.scan import Scan
-from spinplan.signal import INPUT
-from spinplan.simulation import input_curve
 
 
 def split_known(scan: Scan, voxels: Voxels, known: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

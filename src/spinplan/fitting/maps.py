@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.display import maps_blocks, to_html
-from spinplan.errors import InputError
-from spinplan.fitting.first_step import InputEstimate
+from spinplan.base.errors import InputError
+from spinplan.base.text import to_html
+from spinplan.core.scan import Scan
+from spinplan.core.simulation import predict
+from spinplan.core.status import Status
+from spinplan.declaration.model import INPUT
+from spinplan.fitting.input_function.first_step import InputEstimate
 from spinplan.fitting.network import Network
+from spinplan.fitting.tables import maps_blocks
 from spinplan.noise import Noise
-from spinplan.scan import Scan
-from spinplan.signal import INPUT
-from spinplan.simulation import predict
-from spinplan.status import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)

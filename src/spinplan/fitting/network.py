@@ -8,20 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.engine import Array, compiled
-from spinplan.errors import InputError
-from spinplan.fitting.batching import Fitter
-from spinplan.fitting.equations import Chunk, Equations
-from spinplan.fitting.kernel import Effort
-from spinplan.fitting.problem import Bounds, Problem
+from spinplan.base.engine import Array, compiled
+from spinplan.base.errors import InputError
+from spinplan.core.scan import Scan
+from spinplan.core.simulation import add_noise, predict
+from spinplan.core.status import Status
+from spinplan.fitting.kernel.batching import Fitter
+from spinplan.fitting.kernel.block import Effort
+from spinplan.fitting.kernel.equations import Chunk, Equations
+from spinplan.fitting.problem import Bounds, FitProblem
 from spinplan.fitting.voxels import Voxels
 from spinplan.noise import in_phase, over_samples
-from spinplan.scan import Scan
-from spinplan.simulation import add_noise, predict
-from spinplan.solvers.cholesky import solve
-from spinplan.solvers.perceptron import Weights, respond, train
-from spinplan.solvers.trust_region import RIDGE, Solution
-from spinplan.status import Status
+from spinplan.numerics.cholesky import solve
+from spinplan.numerics.perceptron import Weights, respond, train
+from spinplan.numerics.trust_region import RIDGE, Solution
 
 
 @jax.tree_util.register_dataclass
@@ -63,7 +63,7 @@ class Network:
     name: ClassVar[str] = "ann"
     learns: ClassVar[bool] = True
 
-    def prepare(self, problem: Problem, seed: int) -> Fitter:
+    def prepare(self, problem: FitProblem, seed: int) -> Fitter:
         scan, same = problem.scan, _same_values
         if scan.model.name != self.scan.model.name or not same(scan.arrays, self.scan.arrays):
             raise InputError(
@@ -89,7 +89,7 @@ class NetworkTraining:
     name: ClassVar[str] = "ann"
     learns: ClassVar[bool] = True
 
-    def prepare(self, problem: Problem, seed: int) -> Fitter:
+    def prepare(self, problem: FitProblem, seed: int) -> Fitter:
         if problem.varying:
             raise InputError(f"A network cannot use {problem.varying[0]}, which differs between voxels. Use nls.")
         rng, amplitude = np.random.default_rng([seed, 1]), problem.model.amplitude
@@ -115,7 +115,7 @@ class NetworkTraining:
         return network.prepare(problem, seed)
 
 
-def _training_range(problem: Problem, name: str) -> tuple[float, float]:
+def _training_range(problem: FitProblem, name: str) -> tuple[float, float]:
     parameter, (floor, ceiling) = problem.model.parameters[name], problem.limits(name)
     expected: Any = problem.expected.get(name, parameter.expected)
     if (name in problem.bounds or expected is None) and np.isfinite([floor, ceiling]).all():

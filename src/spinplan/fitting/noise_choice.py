@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.core.simulation import reference_amplitude
 from spinplan.fitting.noise_level import estimate_sigma, scatter
-from spinplan.fitting.problem import Problem
-from spinplan.fitting.survey import Kind, Survey
+from spinplan.fitting.problem import FitProblem
+from spinplan.fitting.voxel_sample import Kind, VoxelSample
 from spinplan.fitting.voxels import NOISE_MAP
 from spinplan.imaging.background import region_sigma
 from spinplan.noise import Complex, Gaussian, Level, Noise, Rician, as_noise
-from spinplan.simulation import reference_amplitude
 
 _MAGNITUDES = Kind(Rician, True)
 
@@ -21,14 +21,14 @@ _MAGNITUDES = Kind(Rician, True)
 class NoiseChoice(NamedTuple):
     """The problem with its noise filled in; that noise, with no sigma if unknown; its source; and what to report."""
 
-    problem: Problem
+    problem: FitProblem
     noise: Noise
     source: str
     notes: list[str]
 
 
 def choose_noise(
-    survey: Survey, given: Level | str | None, region: np.ndarray | None, source: str | None
+    survey: VoxelSample, given: Level | str | None, region: np.ndarray | None, source: str | None
 ) -> NoiseChoice:
     """Settle the noise. `region` marks voxels without signal, and `source` names another way to find sigma."""
     given = given if isinstance(given, Level) else Level() if given is None else as_noise(given)
@@ -70,7 +70,7 @@ def choose_noise(
     return NoiseChoice(problem, kind.noise(sigma=None if sigma is None else used.tolist()), source, notes)
 
 
-def _kind(survey: Survey, given: type[Noise] | None) -> Kind:
+def _kind(survey: VoxelSample, given: type[Noise] | None) -> Kind:
     if np.iscomplexobj(survey.voxels.data):
         return Kind(given or Complex, given not in (None, Complex))
     if given is Complex:
@@ -81,7 +81,7 @@ def _kind(survey: Survey, given: type[Noise] | None) -> Kind:
     return Kind(given or (Gaussian if signed else Rician), not signed)
 
 
-def _is_signed(survey: Survey) -> bool:
+def _is_signed(survey: VoxelSample) -> bool:
     """Whether real data has a sign, and is not magnitudes with a few values that resampling made negative."""
     data = survey.inside.data
     negative = data[data < 0]
@@ -95,7 +95,7 @@ def _is_signed(survey: Survey) -> bool:
     return bool(0.5 < (pilot.data < 0).sum() / max(ndtr(-pilot.signal / sigma).sum(), 1) < 2)
 
 
-def _phase_is_consistent(survey: Survey, sigma: np.ndarray | None) -> bool:
+def _phase_is_consistent(survey: VoxelSample, sigma: np.ndarray | None) -> bool:
     """Whether one phase for each voxel and channel costs the fit no more than noise would, beyond its magnitudes'."""
     problem = survey.problem
     unit = survey.negligible if sigma is None else sigma * (survey.negligible[0] / sigma[0])

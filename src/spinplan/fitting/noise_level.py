@@ -5,14 +5,14 @@ from contextlib import suppress
 import numpy as np
 from scipy.special import chdtri
 
-from spinplan.errors import InputError, choose
-from spinplan.fitting.survey import Kind, Pilot, Survey
+from spinplan.base.errors import InputError, choose
+from spinplan.fitting.voxel_sample import Kind, SampleFit, VoxelSample
 from spinplan.imaging.background import background_sigma, neighbour_sigma
 from spinplan.imaging.mppca import mppca_sigma
 from spinplan.noise import Complex, Noise, Rician
 
 
-def estimate_sigma(survey: Survey, kind: Kind, source: str | None = None) -> tuple[np.ndarray | None, str]:
+def estimate_sigma(survey: VoxelSample, kind: Kind, source: str | None = None) -> tuple[np.ndarray | None, str]:
     """Sigma for each channel and where it came from; None if the data cannot show it.
 
     Residuals come first, because scanners suppress and filter the background. With several channels they come
@@ -37,7 +37,7 @@ def estimate_sigma(survey: Survey, kind: Kind, source: str | None = None) -> tup
     return sigma, "unknown" if sigma is None else str(source)
 
 
-def scatter(survey: Survey, pilot: Pilot, noise: type[Noise], sigma: np.ndarray) -> np.ndarray:
+def scatter(survey: VoxelSample, pilot: SampleFit, noise: type[Noise], sigma: np.ndarray) -> np.ndarray:
     """The likeliest sigma of each channel around fitted signals, leaving out voxels that the model does not fit."""
     problem, pilot = survey.problem, pilot.trusted()
     fitted = slice(int(problem.model.measures_input), None)
@@ -55,7 +55,7 @@ def scatter(survey: Survey, pilot: Pilot, noise: type[Noise], sigma: np.ndarray)
     return np.concatenate([sigma[: problem.model.measures_input], sigma])
 
 
-def _from_residuals(survey: Survey, kind: Kind) -> np.ndarray | None:
+def _from_residuals(survey: VoxelSample, kind: Kind) -> np.ndarray | None:
     problem = survey.problem
     if problem.freedom + (kind.noise is Complex) * (problem.scan.count - 1) < 1:
         return None
@@ -68,25 +68,25 @@ def _from_residuals(survey: Survey, kind: Kind) -> np.ndarray | None:
     return sigma
 
 
-def _from_background(survey: Survey, kind: Kind) -> np.ndarray | None:
+def _from_background(survey: VoxelSample, kind: Kind) -> np.ndarray | None:
     data = survey.everywhere.data[:: survey.everywhere.data.size // 2**18 + 1]
     sigma = background_sigma(data, kind.draws) if len(data) else None
     return sigma if sigma is not None and sigma.min() < survey.level / 4 else None
 
 
-def _from_mppca(survey: Survey, kind: Kind) -> np.ndarray | None:
+def _from_mppca(survey: VoxelSample, kind: Kind) -> np.ndarray | None:
     if survey.problem.scan.count < 16:  # so few measurements need the image's structure
         return np.array([mppca_sigma(images) for images in _channel_images(survey, kind)])
     rows = survey.everywhere.take(survey.everywhere.sample(2048)).seen_by(kind.noise).data
     return np.array([mppca_sigma(channel) for channel in rows.swapaxes(0, 1)])
 
 
-def _from_neighbours(survey: Survey, kind: Kind) -> np.ndarray | None:
+def _from_neighbours(survey: VoxelSample, kind: Kind) -> np.ndarray | None:
     found = [neighbour_sigma(images) for images in _channel_images(survey, kind)]
     return None if None in found else np.array(found)
 
 
-def _channel_images(survey: Survey, kind: Kind) -> np.ndarray:
+def _channel_images(survey: VoxelSample, kind: Kind) -> np.ndarray:
     voxels = survey.voxels.seen_by(kind.noise)
     return np.moveaxis(voxels.data.reshape((*(voxels.grid or (1,)), *voxels.data.shape[1:]), order=voxels.order), -2, 0)
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.core.roles import Targets, assign_roles
+from spinplan.core.scan import Scan
+from spinplan.declaration.model import INPUT, Model
 from spinplan.noise import Gaussian, Noise
-from spinplan.roles import Targets, assign_roles
-from spinplan.scan import Scan
-from spinplan.signal import INPUT, Model
 
 Bounds = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitProblem:
     """A scan, its unknowns and its noise.
 
     Attributes:
@@ -51,7 +51,7 @@ class Problem:
         """The number of fitted samples in a voxel, less the number of unknowns."""
         return (self.scan.channels - self.model.measures_input) * self.scan.count - len(self.free)
 
-    def freeing(self, names: Sequence[str]) -> "Problem":
+    def freeing(self, names: Sequence[str]) -> "FitProblem":
         """This problem with some known parameters estimated."""
         free = tuple(name for name in self.model.parameters if name in (*self.free, *names))
         return replace(self, free=free, known={name: value for name, value in self.known.items() if name not in names})
@@ -61,7 +61,7 @@ class Problem:
         return self.bounds.get(name, self.model.parameters[name].bounds)
 
 
-def pose(scan: Scan, target: Targets, known: Mapping[str, Any], bounds: Bounds, varying: tuple[str, ...]) -> Problem:
+def pose(scan: Scan, target: Targets, known: Mapping[str, Any], bounds: Bounds, varying: tuple[str, ...]) -> FitProblem:
     """The problem of one voxel once its input function is known, with the noise still to be filled in."""
     model = scan.model
     roles = assign_roles(model, target, known, "known" if model.input else None)
@@ -70,7 +70,7 @@ def pose(scan: Scan, target: Targets, known: Mapping[str, Any], bounds: Bounds, 
     if model.measures_input:
         known, varying = {**known, INPUT: np.ones(scan.count)}, (*varying, INPUT)  # each voxel brings its own
     free = tuple(name for name in model.parameters if name in roles.free)
-    problem = Problem(scan, free, roles.targets, bounds, known, Gaussian, np.ones(scan.channels), varying=varying)
+    problem = FitProblem(scan, free, roles.targets, bounds, known, Gaussian, np.ones(scan.channels), varying=varying)
 
     listed = [array for name, array in scan.arrays.items() if model.settings[name].per == "measurement"]
     different = scan.count if model.channels or not listed else np.unique(listed, axis=1).shape[1]

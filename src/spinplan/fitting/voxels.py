@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spinplan.errors import InputError
-from spinplan.limits import VOXELS
+from spinplan.base.errors import InputError
+from spinplan.base.limits import VOXELS
+from spinplan.core.scan import Scan
 from spinplan.noise import Complex, Noise
-from spinplan.scan import Scan
 
 #: The key, among a voxel's known values, of its own sigma.
 NOISE_MAP = "noise map"

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 
 # Half a voxel's shift keeps 91% of the noise deviation along an axis with this spline, and 71% with a linear one.
 _SPLINE_ORDER = 5

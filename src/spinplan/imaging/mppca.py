@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 
 _PATCH_VOXELS = 64
 _MOST_SAMPLES = 2**21

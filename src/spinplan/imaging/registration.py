@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg, ndimage
 from scipy.spatial.transform import Rotation
 
-from spinplan.errors import InputError, import_extra
+from spinplan.base.errors import InputError, import_extra
+from spinplan.base.progress import track
+from spinplan.imaging.fine_registration import refine
 from spinplan.imaging.motion import Motion, as_volume, filled, grids, resample
-from spinplan.imaging.refinement import refine
-from spinplan.progress import track
 
 __all__ = ["Motion", "correct_motion", "motion_notes", "register", "resample"]
 

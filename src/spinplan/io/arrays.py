@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from spinplan import limits
-from spinplan.errors import InputError, choose
+from spinplan.base import limits
+from spinplan.base.errors import InputError, choose
 from spinplan.io.text import reading
 
 #: Deflate, which gzip and both MATLAB formats use, cannot shrink data by more than this factor.

@@ -10,7 +10,7 @@ import numpy as np
 from nibabel import orientations
 from nibabel.affines import apply_affine
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.io.arrays import is_array_file, read_array, shape_text, split_source
 from spinplan.io.nifti import beside, is_nifti, open_nifti, read_sidecar, write_nifti
 from spinplan.io.outputs import write_json

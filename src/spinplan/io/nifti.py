@@ -11,8 +11,8 @@ import nibabel
 import numpy as np
 from nibabel.openers import ImageOpener
 
-from spinplan import limits
-from spinplan.errors import InputError
+from spinplan.base import limits
+from spinplan.base.errors import InputError
 from spinplan.io.arrays import MOST_COMPRESSION, check_size, floating_type
 from spinplan.io.text import read_json, reading
 

@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.io.text import read_json
 
 #: The files that one kind of run wrote, each with the digests that it may have (two while it is being replaced).

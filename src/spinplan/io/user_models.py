@@ -6,9 +6,9 @@ from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.declaration.model import Model
 from spinplan.models import find_model
-from spinplan.signal import Model
 
 
 def load_model(source: str) -> Model:

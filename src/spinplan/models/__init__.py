@@ -1,13 +1,14 @@
 """The built-in signal models, one short file a family."""
 
-from spinplan.errors import choose
-from spinplan.models import decay, diffusion, hyperpolarized, inversion_recovery, spoiled_gradient_echo
-from spinplan.models.validation import validated
-from spinplan.signal import Model
+from spinplan.base.errors import choose
+from spinplan.declaration.model import Model
+from spinplan.declaration.validation import validated
+from spinplan.models import decay, diffusion, inversion_recovery, spoiled_gradient_echo
+from spinplan.models.hyperpolarized import pyruvate
 
 MODELS: dict[str, Model] = {
     model.name: model
-    for family in (decay, inversion_recovery, spoiled_gradient_echo, diffusion, hyperpolarized)
+    for family in (decay, inversion_recovery, spoiled_gradient_echo, diffusion, pyruvate)
     for model in vars(family).values()
     if isinstance(model, Model)
 }

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import jax.numpy as jnp
 
-from spinplan.engine import Array
+from spinplan.base.engine import Array
+from spinplan.declaration.model import Parameter, Setting, model
 from spinplan.noise import Complex
-from spinplan.signal import Parameter, Setting, model
 
 Amplitude = Annotated[Array, Parameter("a.u.", amplitude=True)]
 CartilageT1rho = Annotated[Array, Parameter("ms", bounds=(0.5, 5000), typical=(20, 70))]

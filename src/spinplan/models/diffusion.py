@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from spinplan.engine import Array
+from spinplan.base.engine import Array
+from spinplan.declaration.model import Parameter, Setting, model
 from spinplan.models.decay import Amplitude, decay
 from spinplan.noise import Rician
-from spinplan.signal import Parameter, Setting, model
 
 
 @model(count=4, noise=Rician(snr=40))

@@ -3,9 +3,9 @@
 import math
 from typing import Annotated
 
-from spinplan.engine import Array
+from spinplan.base.engine import Array
+from spinplan.declaration.model import Parameter, Setting, model
 from spinplan.models.decay import Amplitude, decay
-from spinplan.signal import Parameter, Setting, model
 
 TissueT1 = Annotated[Array, Parameter("ms", bounds=(5, 10_000), typical=(600, 1800))]
 

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import jax.numpy as jnp
 
-from spinplan.engine import Array
+from spinplan.base.engine import Array
+from spinplan.declaration.model import Parameter, Setting, model
 from spinplan.models.decay import Amplitude, decay
 from spinplan.models.inversion_recovery import TissueT1
 from spinplan.noise import Complex
-from spinplan.signal import Parameter, Setting, model
 
 FlipScale = Annotated[Array, Parameter("", bounds=(0.05, 3), default=1)]
 

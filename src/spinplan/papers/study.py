@@ -8,8 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from spinplan.display import Table, number
-from spinplan.errors import InputError, choose
+from spinplan.base.errors import InputError, choose
+from spinplan.base.text import TextTable, number
 from spinplan.io.outputs import write_csv, write_json
 from spinplan.papers.charts import Chart, draw
 
@@ -23,16 +23,16 @@ def column(key: str, text: Callable[[Any], str] = number) -> Column:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class FindingsTable:
     """Rows of figures for JSON and CSV, and the `columns` that print them, by heading. Ratios are fractions."""
 
     title: str
     rows: Sequence[Row]
     columns: Mapping[str, Column]
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         """The rows as text."""
-        return Table(
+        return TextTable(
             self.title, list(self.columns), [[cell(row) for cell in self.columns.values()] for row in self.rows]
         )
 
@@ -41,7 +41,7 @@ class Sheet:
 class Findings:
     """Tables and charts by file name, with what a reader of them should know."""
 
-    sheets: Mapping[str, Sheet] = field(default_factory=dict)
+    sheets: Mapping[str, FindingsTable] = field(default_factory=dict)
     charts: Mapping[str, Chart] = field(default_factory=dict)
     remarks: Sequence[str] = ()
 
@@ -68,9 +68,9 @@ class Reproduction:
             "notes": list(self.notes),
         }
 
-    def blocks(self) -> list[str | Table]:
+    def blocks(self) -> list[str | TextTable]:
         """The tables and remarks, for printing."""
-        blocks: list[str | Table] = [self.reference]
+        blocks: list[str | TextTable] = [self.reference]
         for findings in self.parts.values():
             blocks += [*(sheet.table() for sheet in findings.sheets.values()), *findings.remarks]
         return blocks

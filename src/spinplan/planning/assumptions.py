@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.core.priors import Distribution, Reciprocal, Samples, Uniform
+from spinplan.core.roles import Roles, Targets, assign_roles
+from spinplan.core.simulation import reference_amplitude
+from spinplan.declaration.model import INPUT, Model
 from spinplan.noise import Noise, as_noise
-from spinplan.planning.priors import Distribution, Reciprocal, Samples, Uniform
-from spinplan.roles import Roles, Targets, assign_roles
-from spinplan.search.spread import spread
-from spinplan.signal import INPUT, Model
-from spinplan.simulation import reference_amplitude
+from spinplan.numerics.spread import spread
 
 #: Nodes along each axis of a product rule, by the number of axes.
 _NODES = {1: 24, 2: 10, 3: 5}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.engine import Array
-from spinplan.solvers.cholesky import invert
+from spinplan.base.engine import Array
+from spinplan.numerics.cholesky import invert
 
 
 @dataclass(frozen=True)

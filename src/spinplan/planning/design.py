@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.errors import InputError, choose
+from spinplan.base.errors import InputError, choose
+from spinplan.base.limits import DESIGNED, STARTS
+from spinplan.core.roles import Targets
+from spinplan.core.scan import Scan, in_model_unit
+from spinplan.declaration.model import Model
 from spinplan.fitting.estimators import find_estimator
 from spinplan.fitting.problem import checked_bounds
-from spinplan.limits import DESIGNED, STARTS
 from spinplan.models import find_model
 from spinplan.noise import Noise
 from spinplan.planning.assumptions import assume
-from spinplan.planning.brief import Brief
 from spinplan.planning.criteria import CRITERIA
 from spinplan.planning.evaluation import check_identified
 from spinplan.planning.plan import Plan, Scored, plan_of
+from spinplan.planning.problem import DesignProblem
+from spinplan.planning.ranges import Constraints, Grid, allowed_values
 from spinplan.planning.scan_time import shortest
 from spinplan.planning.schedules import schedule_names, usual_scan
-from spinplan.planning.searches import SEARCHES, space_of
-from spinplan.planning.space import Constraints, Grid, allowed_values
-from spinplan.roles import Targets
-from spinplan.scan import Scan, in_model_unit
-from spinplan.signal import Model
+from spinplan.planning.search.strategies import SEARCHES, space_of
 
 
 def design(model: str | Model, *, precision: float | None = None, **options: Any) -> Plan:
@@ -84,7 +84,7 @@ def make_brief(
     starts: int | None = None,
     start: Mapping[str, Any] | None = None,
     seed: int = 0,
-) -> Brief:
+) -> DesignProblem:
     """Check the options of a design, and fill in the model's defaults.
 
     Args:
@@ -170,7 +170,7 @@ def make_brief(
     smoothing = model.smoothing if smoothing is None else smoothing
     if not 0 <= smoothing < np.inf or seed < 0:
         raise InputError(f"The smoothing and the seed must be zero or more; got {smoothing} and {seed}.")
-    return Brief(
+    return DesignProblem(
         assumptions=assumptions,
         vary=varied,
         settings=fixed,

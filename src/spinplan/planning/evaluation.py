@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.display import evaluation_blocks, to_html
-from spinplan.errors import InputError
+from spinplan.analysis.scores import error_scores
+from spinplan.base.errors import InputError
+from spinplan.base.text import to_html
+from spinplan.core.roles import Targets
+from spinplan.core.scan import Scan
+from spinplan.declaration.model import Values
 from spinplan.fitting.estimators import NLS, Estimator, find_estimator
 from spinplan.fitting.problem import checked_bounds
-from spinplan.imaging.comparison import error_scores
 from spinplan.noise import Noise
 from spinplan.planning.assumptions import Assumptions, assume
 from spinplan.planning.monte_carlo import Trials
-from spinplan.planning.objective import Tissue, deviations
-from spinplan.roles import Targets
-from spinplan.scan import Scan
-from spinplan.signal import Values
+from spinplan.planning.objective import TissuePoints, deviations
+from spinplan.planning.tables import evaluation_blocks
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Evaluation:
         }
 
     def _repr_html_(self) -> str:
-        return to_html(evaluation_blocks(self.summary()))
+        return to_html(evaluation_blocks(self.summary() | {"alternatives": {}, "sweeps": {}}))
 
 
 def evaluate(
@@ -181,7 +182,7 @@ def with_errors(bound: Evaluation, trials: Trials, estimates: Values) -> Evaluat
 
 def bound_at(scan: Scan, assumptions: Assumptions, values: Values) -> dict[str, np.ndarray]:
     """The bound on the standard deviation of each estimated parameter, for tissue `values` with one entry a point."""
-    sd = deviations(Tissue.of(assumptions, values, scan.count), scan.arrays)
+    sd = deviations(TissuePoints.of(assumptions, values, scan.count), scan.arrays)
     return dict(zip(assumptions.roles.free, sd, strict=True))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.base.units import factor
 from spinplan.planning.plan import Plan
-from spinplan.planning.space import extent
-from spinplan.units import factor
+from spinplan.planning.ranges import extent
 
 
 def rounded(plan: Plan, steps: Mapping[str, float], units: Mapping[str, str] | None = None) -> Plan:

@@ -6,19 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.base.limits import SAMPLES, TRIALS
+from spinplan.base.progress import track
+from spinplan.core.scan import Scan
+from spinplan.core.simulation import input_curve, predict
+from spinplan.declaration.model import INPUT
 from spinplan.fitting.estimators import NLS, TWO_STEP, Estimator
-from spinplan.fitting.first_step import Region
-from spinplan.fitting.problem import Bounds, Problem, pose
-from spinplan.fitting.two_step import FirstStep
+from spinplan.fitting.input_function.first_step import InputRegion
+from spinplan.fitting.input_function.two_step import FirstStep
+from spinplan.fitting.problem import Bounds, FitProblem, pose
 from spinplan.fitting.voxels import Voxels
-from spinplan.limits import SAMPLES, TRIALS
 from spinplan.noise import Rician
 from spinplan.planning.assumptions import Assumptions
-from spinplan.progress import track
-from spinplan.scan import Scan
-from spinplan.signal import INPUT
-from spinplan.simulation import input_curve, predict
 
 #: Where the input function itself is uncertain, the trials are divided among this many experiments.
 _EXPERIMENTS = 16
@@ -110,12 +110,12 @@ class Trials:
         fitter = self.estimator.prepare(problem, self.seed)
         return dict(zip(fitter.problem.free, fitter(voxels).values, strict=True))
 
-    def _with_input(self, problem: Problem, voxels: Voxels, truth: dict[str, np.ndarray]) -> Problem:
+    def _with_input(self, problem: FitProblem, voxels: Voxels, truth: dict[str, np.ndarray]) -> FitProblem:
         model, role = problem.model, self.assumptions.roles.input
         if self.estimator is NLS or (self.estimator.learns and role == "known"):
             names = [INPUT] if INPUT in truth else model.input_parameters
             return replace(problem, known={**problem.known, **{name: truth[name][0] for name in names}})
-        region = Region.of(problem, voxels)
+        region = InputRegion.of(problem, voxels)
         # The amplitude of the region only fixes the unit of the input, so the true one gives nothing away.
         unit = {name: float(truth[name].mean()) for name in problem.free if name == model.amplitude}
         region = replace(region, known={**region.known, **unit})

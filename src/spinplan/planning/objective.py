@@ -6,18 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.engine import STATIC, Array, compiled
-from spinplan.information import covariance, is_identified, sensitivities
+from spinplan.base.engine import STATIC, Array, compiled
+from spinplan.core.information import covariance, is_identified, sensitivities
+from spinplan.core.simulation import input_curve
+from spinplan.declaration.model import INPUT, Model, Values
 from spinplan.noise import Noise
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.criteria import Criterion
-from spinplan.signal import INPUT, Model, Values
-from spinplan.simulation import input_curve
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Tissue:
+class TissuePoints:
     """Points of a prior, with the unknowns and the noise that decide what a scan tells about them."""
 
     model: Model = field(metadata=STATIC)
@@ -27,7 +27,7 @@ class Tissue:
     sigma: np.ndarray
 
     @classmethod
-    def of(cls, assumptions: Assumptions, values: Values, count: int) -> "Tissue":
+    def of(cls, assumptions: Assumptions, values: Values, count: int) -> "TissuePoints":
         """The tissue with these `values`, for scans of `count` measurements."""
         roles = assumptions.roles
         if INPUT in values:
@@ -50,7 +50,7 @@ class Objective:
 
     criterion: Criterion = field(metadata=STATIC)
     worst: bool = field(metadata=STATIC)
-    tissue: Tissue
+    tissue: TissuePoints
     shares: np.ndarray
     weights: np.ndarray
 
@@ -69,7 +69,9 @@ class Objective:
             values, shares = {name: x[kept] for name, x in values.items()}, np.full(most, 1 / most)
         if worst:
             values = {name: np.concatenate([x, assumptions.corners[name]]) for name, x in values.items()}
-        return cls(criterion, worst, Tissue.of(assumptions, values, count), shares, np.array(assumptions.roles.weights))
+        return cls(
+            criterion, worst, TissuePoints.of(assumptions, values, count), shares, np.array(assumptions.roles.weights)
+        )
 
     def logarithms(self, information: Array) -> Array:
         """The log of the cost at each point."""
@@ -99,7 +101,7 @@ def _cost(objective: Objective, settings: Values) -> Array:
     return jnp.exp(objective.log_cost(objective.tissue.information(settings)))
 
 
-def _deviations(tissue: Tissue, settings: Values) -> Array:
+def _deviations(tissue: TissuePoints, settings: Values) -> Array:
     information, count = tissue.information(settings), len([name for name in tissue.free if name != INPUT])
     bound = covariance(information, count)
     return jnp.stack(

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spinplan.errors import choose
+from spinplan.base.errors import choose
+from spinplan.core.scan import Scan
+from spinplan.core.simulation import add_noise, simulate
+from spinplan.declaration.model import INPUT
 from spinplan.imaging.phantoms import PHANTOMS, Phantom
 from spinplan.noise import Complex
 from spinplan.planning.assumptions import Assumptions, assume
-from spinplan.scan import Scan
-from spinplan.signal import INPUT
-from spinplan.simulation import add_noise, simulate
 
 
 @dataclass(frozen=True)

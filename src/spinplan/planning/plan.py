@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.display import plan_blocks, to_html
+from spinplan.base.text import to_html
+from spinplan.core.scan import Scan
+from spinplan.numerics.search.branch_and_bound import EXACT
 from spinplan.planning.assumptions import Assumptions
-from spinplan.planning.box import Box
-from spinplan.planning.brief import Brief
 from spinplan.planning.evaluation import Evaluation, confidence_interval, make_trials, score, with_errors
 from spinplan.planning.objective import cost_of
-from spinplan.planning.searches import losses
-from spinplan.scan import Scan
-from spinplan.search.branch_and_bound import EXACT
+from spinplan.planning.problem import DesignProblem
+from spinplan.planning.search.continuous_space import ContinuousSpace
+from spinplan.planning.search.strategies import losses
+from spinplan.planning.tables import plan_blocks
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Scored:
     duration: float | None
 
     @classmethod
-    def of(cls, brief: Brief, scan: Scan) -> "Scored":
+    def of(cls, brief: DesignProblem, scan: Scan) -> "Scored":
         """Score any scan as the brief asks."""
         evaluation, duration = score(scan, brief.assumptions), scan.duration(brief.duration)
         if evaluation.unidentified:
@@ -72,7 +73,7 @@ class Plan:
         alternatives: The usual schedules with as many measurements.
     """
 
-    brief: Brief
+    brief: DesignProblem
     scored: Scored
     lower_bound: float | None
     agreement: tuple[int, int] | None
@@ -162,7 +163,7 @@ class Plan:
 
 
 def plan_of(
-    brief: Brief,
+    brief: DesignProblem,
     scored: Scored,
     lower_bound: float | None,
     agreement: tuple[int, int] | None,
@@ -173,6 +174,8 @@ def plan_of(
     if brief.smoothing:
         typical = [abs(brief.assumptions.typical[name]) for name in brief.assumptions.roles.targets]
         scale = np.log(typical).mean() if brief.criterion.relative else 0  # so that a relative cost becomes a variance
-        objective = float(2 * (np.log(scored.cost) / brief.criterion.power + scale) + Box(brief).penalty(scored.scan))
+        objective = float(
+            2 * (np.log(scored.cost) / brief.criterion.power + scale) + ContinuousSpace(brief).penalty(scored.scan)
+        )
     bound = None if lower_bound is None else min(lower_bound, scored.cost)
     return Plan(brief, scored, bound, agreement, objective, alternatives)

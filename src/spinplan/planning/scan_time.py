@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.errors import InputError
-from spinplan.limits import DESIGNED
-from spinplan.planning.box import Box
-from spinplan.planning.brief import Brief
+from spinplan.base.errors import InputError
+from spinplan.base.limits import DESIGNED
+from spinplan.core.scan import Scan
 from spinplan.planning.criteria import CRITERIA
 from spinplan.planning.evaluation import Evaluation, score
-from spinplan.planning.menu import Menu
 from spinplan.planning.plan import Plan
+from spinplan.planning.problem import DesignProblem
 from spinplan.planning.schedules import usual_scan
-from spinplan.planning.searches import SEARCHES, Space, quick, space_of
-from spinplan.scan import Scan
+from spinplan.planning.search.candidate_grid import CandidateGrid
+from spinplan.planning.search.continuous_space import ContinuousSpace
+from spinplan.planning.search.strategies import SEARCHES, Space, quick, space_of
 
 
-def shortest(brief: Brief, precision: float) -> Brief:
+def shortest(brief: DesignProblem, precision: float) -> DesignProblem:
     """The brief of the shortest scan whose targets all have a mean relative SD of `precision` or less."""
     if isinstance(precision, str) or not 0 < precision < 1:
         raise InputError(f"The precision is a fraction of the value, such as 0.03 for 3%; got {precision!r}.")
@@ -33,7 +33,7 @@ def shortest(brief: Brief, precision: float) -> Brief:
 
     # Error falls about as one over the root of the count, which gives a good guess; bisection settles it.
     too_few = max(brief.constraints.included, len(brief.assumptions.roles.free) // (brief.model.channel_count) - 1)
-    enough, most = too_few + 1, space.most if isinstance(space, Menu) else DESIGNED.most
+    enough, most = too_few + 1, space.most if isinstance(space, CandidateGrid) else DESIGNED.most
     while (found := reached(enough)) > precision:
         if enough >= most:
             raise InputError(f"Even {enough} measurements give only {found:.2%}. Raise the SNR, or ask for less.")
@@ -42,7 +42,7 @@ def shortest(brief: Brief, precision: float) -> Brief:
         middle = (enough + too_few) // 2
         too_few, enough = (too_few, middle) if reached(middle) <= precision else (middle, enough)
     longest = _best(space, count=enough).duration(brief.duration)
-    if not isinstance(space, Menu) or longest is None or np.ptp(seconds := space.seconds(space.items)) == 0:
+    if not isinstance(space, CandidateGrid) or longest is None or np.ptp(seconds := space.seconds(space.items)) == 0:
         return replace(brief, count=enough)
 
     # Measurements differ in length, so a budget can trade shorter ones against more of them.
@@ -87,13 +87,13 @@ def tradeoff(plan: Plan, counts: list[int] | None = None) -> dict[str, list[Eval
 
 
 def _best(space: Space, proved: bool = False, **changes: Any) -> Scan:
-    if isinstance(space, Box):
+    if isinstance(space, ContinuousSpace):
         return SEARCHES["default"](replace(space, brief=replace(space.brief, **changes))).scan
     menu = space.with_brief(**changes)
     return SEARCHES["default"](menu).scan if proved else menu.scan(quick(menu))
 
 
-def _precision(brief: Brief, scan: Scan) -> float:
+def _precision(brief: DesignProblem, scan: Scan) -> float:
     evaluation = score(scan, brief.assumptions)
     figures = evaluation.worst_relative_sd if brief.over == "worst" else evaluation.relative_sd
     return max(figures[name] for name in brief.assumptions.roles.targets)

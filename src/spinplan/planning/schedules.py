@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from spinplan.errors import InputError, choose
-from spinplan.planning.box import Box
-from spinplan.planning.brief import Brief
-from spinplan.planning.space import extent, is_discrete, listed, nearest
-from spinplan.scan import Scan
-from spinplan.signal import Values
+from spinplan.base.errors import InputError, choose
+from spinplan.core.scan import Scan
+from spinplan.declaration.model import Values
+from spinplan.planning.problem import DesignProblem
+from spinplan.planning.ranges import extent, is_discrete, listed, nearest
+from spinplan.planning.search.continuous_space import ContinuousSpace
 
 
-def schedule_names(brief: Brief) -> list[str]:
+def schedule_names(brief: DesignProblem) -> list[str]:
     """The schedules that make sense for what a brief varies."""
     kinds = [brief.model.settings[name].per for name in brief.vary]
     own = list(brief.model.schedules) if "sample" in kinds or "measurement" in kinds else []
     return own + ["best-constant"] * ("sample" in kinds) + ["linear", "log"] * ("measurement" in kinds)
 
 
-def usual_scan(brief: Brief, name: str, count: int, others: Values | None = None) -> Scan:
+def usual_scan(brief: DesignProblem, name: str, count: int, others: Values | None = None) -> Scan:
     """A schedule by name, on the values that the brief allows. `others` has the settings that it leaves open."""
     choose(dict.fromkeys(schedule_names(brief)), name, "schedule")
     model = brief.model
@@ -43,7 +43,7 @@ def usual_scan(brief: Brief, name: str, count: int, others: Values | None = None
     return brief.scan(varied, count)
 
 
-def _spaced(brief: Brief, name: str, count: int, logarithmic: bool, varied: Values) -> np.ndarray:
+def _spaced(brief: DesignProblem, name: str, count: int, logarithmic: bool, varied: Values) -> np.ndarray:
     """Evenly or geometrically spaced values over those that can be played."""
     options = listed(brief.vary[name])
     playable = brief.model.playable({**brief.settings, **varied, name: options[:, None]})
@@ -56,9 +56,9 @@ def _spaced(brief: Brief, name: str, count: int, logarithmic: bool, varied: Valu
     return np.concatenate([zero, np.geomspace(options[-1], options[options > 0][0], count - len(zero))[::-1]])
 
 
-def _best_constant(brief: Brief, count: int, varied: Values) -> Values:
+def _best_constant(brief: DesignProblem, count: int, varied: Values) -> Values:
     """The best single value for each channel, by the bound."""
     vary = {name: allowed for name, allowed in brief.vary.items() if brief.model.settings[name].per == "sample"}
     settings = {**brief.settings, **{name: np.asarray(x) for name, x in varied.items() if name not in vary}}
-    box = Box(replace(brief, vary=vary, settings=settings, count=count))
+    box = ContinuousSpace(replace(brief, vary=vary, settings=settings, count=count))
     return box.scan_at(box.best_constant()).settings

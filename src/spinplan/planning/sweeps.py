@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from spinplan.limits import SWEPT
+from spinplan.base.limits import SWEPT
+from spinplan.base.progress import track
+from spinplan.core.scan import Scan
 from spinplan.planning.assumptions import Assumptions, assume
 from spinplan.planning.evaluation import Evaluation, make_trials, score
-from spinplan.progress import track
-from spinplan.scan import Scan
 
 _NOISE_LEVELS = ("sigma", "snr")
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from spinplan.planning.evidence import Curve
+from spinplan.planning.curves import Curve
 from spinplan.report.colours import LINES
 
 WIDTH = 9.0

@@ -1,4 +1,4 @@
-"""Figures of a plan or an evaluation. Each takes either, or the `Evidence` of several schedules."""
+"""Figures of a plan or an evaluation. Each takes either, or the `DesignCurves` of several schedules."""
 
 from typing import Any
 
@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spinplan.display import number
+from spinplan.base.text import number
+from spinplan.core.scan import Scan
+from spinplan.planning.curves import Curve, DesignCurves, Timing, abscissa
 from spinplan.planning.evaluation import Evaluation
-from spinplan.planning.evidence import Curve, Evidence, Timing, abscissa
 from spinplan.planning.plan import Plan
 from spinplan.planning.sweeps import Sweep
 from spinplan.report.charts import TEXT, colour, error_lines, labelled, legend, name_axes, name_rows, panels
-from spinplan.scan import Scan
 
-Design = Plan | Evaluation | Evidence
+Design = Plan | Evaluation | DesignCurves
 
 # Apart from the colours of the schedules, which share these figures.
 _TISSUES = ("#b6bcc6", "#6b7280", "#111827")
@@ -110,7 +110,7 @@ def sweep(result: Sweep) -> Figure:
     return figure
 
 
-def draw_signals(axes: Axes, evidence: Evidence) -> dict[str, Any]:
+def draw_signals(axes: Axes, evidence: DesignCurves) -> dict[str, Any]:
     """Draw the chosen schedule's samples on its signal curves. Gives the lines by their labels."""
     scan, target, handles = evidence.scan, evidence.assumptions.roles.targets[0], {}
     x, signals = abscissa(scan)[1], evidence.signals()
@@ -128,7 +128,7 @@ def draw_signals(axes: Axes, evidence: Evidence) -> dict[str, Any]:
     return handles
 
 
-def draw_errors(all_axes: list[Axes], evidence: Evidence) -> dict[str, Any]:
+def draw_errors(all_axes: list[Axes], evidence: DesignCurves) -> dict[str, Any]:
     """Draw each target's error across tissue in its own panel. Gives the lines by their labels."""
     for axes, (target, curves) in zip(all_axes, evidence.across_tissue().items(), strict=True):
         lines = error_lines(axes, curves)
@@ -144,7 +144,7 @@ def abscissa_label(scan: Scan) -> str:
     return labelled(name, scan.model.settings[name].unit) if name else "frame" if scan.model.input else "measurement"
 
 
-def _draw_samples(axes: Axes, evidence: Evidence) -> None:
+def _draw_samples(axes: Axes, evidence: DesignCurves) -> None:
     """One row of dots a schedule. Repeats of a value are stacked."""
     name = abscissa(evidence.scan)[0]
     for row, (label, scan) in enumerate(evidence.scans.items()):
@@ -163,5 +163,5 @@ def _swept_error(evaluation: Evaluation, target: str) -> float:
     return evaluation.sd.get(target, np.nan)
 
 
-def _evidence(design: Design) -> Evidence:
-    return design if isinstance(design, Evidence) else Evidence.of(design)
+def _evidence(design: Design) -> DesignCurves:
+    return design if isinstance(design, DesignCurves) else DesignCurves.of(design)

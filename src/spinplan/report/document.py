@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from spinplan.display import Table, to_html
+from spinplan.base.text import TextTable, to_html
 from spinplan.report.charts import image_address
 from spinplan.report.methods import Methods
 from spinplan.report.viewer import Viewer
@@ -28,7 +28,7 @@ class Section:
     title: str
     caption: str = ""
     figure: Figure | None = None
-    blocks: Sequence[str | Table] = ()
+    blocks: Sequence[str | TextTable] = ()
     viewer: Viewer | None = None
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spinplan.comparison import REFERENCE, Comparison
+from spinplan.analysis.comparison import REFERENCE, Comparison
+from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.report.charts import labelled
 from spinplan.report.colours import RELAXATION_MAPS, colour_map, palette
-from spinplan.status import Status
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,9 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from spinplan.comparison import Comparison
-from spinplan.errors import InputError, choose
+from spinplan.analysis.comparison import Comparison
+from spinplan.base.errors import InputError, choose
+from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.report.anatomy import Anatomy, Unmatched
 from spinplan.report.charts import TEXT, Chart, colour, labelled, legend, name_axes, panels
@@ -18,7 +19,6 @@ from spinplan.report.design_figures import abscissa_label
 from spinplan.report.layers import Layer, compared, comparison_views, fit_views, sample, window
 from spinplan.report.layout import Layout, central
 from spinplan.report.traces import Traces
-from spinplan.status import Status
 
 
 def maps(

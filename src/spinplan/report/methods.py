@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spinplan import __version__
-from spinplan.comparison import Comparison
-from spinplan.display import number, schedule
+from spinplan.analysis.comparison import Comparison
+from spinplan.base.text import number, schedule
+from spinplan.core.scan import Scan
 from spinplan.fitting.maps import Maps
 from spinplan.planning.evaluation import Evaluation
 from spinplan.planning.plan import Plan
-from spinplan.planning.space import Grid
+from spinplan.planning.ranges import Grid
 from spinplan.report.colours import RELAXATION_MAPS, colour_map
-from spinplan.scan import Scan
 
 _CONSENSUS = (
     "Fuderer M and others. Color-map recommendation for MR relaxometry maps. "

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from spinplan import display
-from spinplan.comparison import Comparison
-from spinplan.display import Table, number, percent
-from spinplan.errors import InputError
+from spinplan.analysis.comparison import Comparison
+from spinplan.analysis.tables import comparison_blocks
+from spinplan.base.errors import InputError
+from spinplan.base.text import TextTable, number, percent
+from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
+from spinplan.fitting.tables import maps_blocks
+from spinplan.planning.curves import NUDGE, DesignCurves
 from spinplan.planning.evaluation import Evaluation
-from spinplan.planning.evidence import NUDGE, Evidence
 from spinplan.planning.plan import Plan
 from spinplan.planning.sweeps import Sweep
+from spinplan.planning.tables import assumptions_table, evaluation_details, plan_details, sweep_tables
 from spinplan.report import figures, methods
 from spinplan.report.anatomy import Anatomy, Unmatched
 from spinplan.report.charts import labelled
@@ -26,7 +29,6 @@ from spinplan.report.layers import compared, comparison_views, fit_views
 from spinplan.report.layout import Layout
 from spinplan.report.traces import Traces
 from spinplan.report.viewer import Viewer
-from spinplan.status import Status
 
 _TIMINGS = {
     "redesigned": "The bound, averaged over the prior, with each schedule made afresh for fewer or more measurements.",
@@ -38,8 +40,8 @@ _TIMINGS = {
 def design_page(plan: Plan, *, command: str | None = None) -> str:
     """A plan, with the evidence for it."""
     summary = plan.summary()
-    headline, *blocks, _ = display.plan_blocks(summary)
-    sections = [*_evidence(Evidence.of(plan), blocks), _assumptions(summary)]
+    headline, blocks = plan.headline, plan_details(summary)
+    sections = [*_evidence(DesignCurves.of(plan), blocks), _assumptions(summary)]
     title = f"Design for {plan.scan.model.name}"
     return render(title, str(headline), summary["notes"], sections, methods.design_methods(plan), command)
 
@@ -57,10 +59,10 @@ def evaluation_page(
         "label": label,
         "alternatives": {name: other.figures() for name, other in (others or {}).items()},
     }
-    *blocks, _ = display.evaluation_blocks(summary)
-    sections = _evidence(Evidence.of(evaluation, label, others), blocks)
+    blocks = evaluation_details(summary)
+    sections = _evidence(DesignCurves.of(evaluation, label, others), blocks)
     for sweep in sweeps:
-        tables = display.evaluation_blocks(summary | {"sweeps": {sweep.name: sweep.summary()}})[len(blocks) : -1]
+        tables = sweep_tables(summary | {"sweeps": {sweep.name: sweep.summary()}}, sweep.name)
         sections.append(Section(f"Error against {sweep.name}", figure=figures.sweep(sweep), blocks=tables))
     sections.append(_assumptions(summary))
     results = [
@@ -109,7 +111,7 @@ def fit_page(
     good = summary["voxels"][Status.OK.label]
     sections = [
         Section("Maps", "Click a voxel, or use the arrow keys, to see its data and its fitted curve.", viewer=viewer),
-        Section("Values", figure=figures.histograms(maps) if good else None, blocks=display.maps_blocks(summary)),
+        Section("Values", figure=figures.histograms(maps) if good else None, blocks=maps_blocks(summary)),
     ]
     if maps.residuals is not None:
         caption = "The mean over bright voxels, in percent of the signal. A tall bar marks a measurement that misfits."
@@ -131,9 +133,7 @@ def comparison_page(comparison: Comparison, *, affine: np.ndarray | None = None,
     viewer = Viewer(Layout.of(present.shape, affine), comparison_views(comparison), readings, present)
     sections = [
         Section("Maps", "Click a voxel, or use the arrow keys, to see its values.", viewer=viewer),
-        Section(
-            "Values", figure=figures.histograms(comparison), blocks=display.comparison_blocks(comparison.summary())
-        ),
+        Section("Values", figure=figures.histograms(comparison), blocks=comparison_blocks(comparison.summary())),
     ]
     headline = f"{comparison.name} in {', '.join(comparison.maps)}."
     if comparison.repeatability:
@@ -149,7 +149,7 @@ def comparison_page(comparison: Comparison, *, affine: np.ndarray | None = None,
     return render(title, headline, comparison.notes, sections, methods.comparison_methods(comparison), command)
 
 
-def _evidence(evidence: Evidence, blocks: Sequence[str | Table]) -> list[Section]:
+def _evidence(evidence: DesignCurves, blocks: Sequence[str | TextTable]) -> list[Section]:
     timing = evidence.against_time()
     across = "The Cramér-Rao bound on the standard deviation (SD), with the other parameters at their typical values."
     shaded = any(name in evidence.assumptions.ranges for name in evidence.assumptions.roles.targets)
@@ -168,10 +168,10 @@ def _evidence(evidence: Evidence, blocks: Sequence[str | Table]) -> list[Section
 
 
 def _assumptions(summary: Mapping[str, Any]) -> Section:
-    return Section("Assumptions", blocks=[replace(display.assumptions_table(summary), title="")])
+    return Section("Assumptions", blocks=[replace(assumptions_table(summary), title="")])
 
 
-def _data_tables(maps: Maps, summary: Mapping[str, Any]) -> list[Table]:
+def _data_tables(maps: Maps, summary: Mapping[str, Any]) -> list[TextTable]:
     def text(value: Any) -> str:
         return ", ".join(map(text, value)) if isinstance(value, list | tuple) else str(value)
 
@@ -180,7 +180,7 @@ def _data_tables(maps: Maps, summary: Mapping[str, Any]) -> list[Table]:
     facts += [
         [labelled(name, declared[name].unit), methods.setting_text(x, 64)] for name, x in summary["settings"].items()
     ]
-    tables = [Table("What was fitted", ["quantity", "value"], facts)]
+    tables = [TextTable("What was fitted", ["quantity", "value"], facts)]
     if motions := summary.get("motion"):
         rows = [
             [str(index), *(", ".join(f"{x:.2f}" for x in m[key]) for key in ("translation_mm", "rotation_deg"))]
@@ -188,5 +188,5 @@ def _data_tables(maps: Maps, summary: Mapping[str, Any]) -> list[Table]:
             else [str(index), "not measured", "not measured"]
             for index, m in enumerate(motions, 1)
         ]
-        tables.append(Table("Motion that was corrected", ["measurement", "shift (mm)", "rotation (°)"], rows))
+        tables.append(TextTable("Motion that was corrected", ["measurement", "shift (mm)", "rotation (°)"], rows))
     return tables

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spinplan.core.scan import Scan
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.voxels import Voxels
 from spinplan.noise import Complex, in_phase
-from spinplan.planning.evidence import abscissa, between
-from spinplan.scan import Scan
+from spinplan.planning.curves import abscissa, between
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from spinplan.core.status import Status
 from spinplan.report.anatomy import Anatomy
 from spinplan.report.design_figures import abscissa_label
 from spinplan.report.layers import Layer, Views
 from spinplan.report.layout import Layout, central
 from spinplan.report.traces import Traces
-from spinplan.status import Status
 
 #: The most characters that the pictures, and the numbers of single voxels, may take.
 PICTURE_BUDGET, VOXEL_BUDGET = 4_800_000, 4_000_000

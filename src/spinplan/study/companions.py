@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.base.units import convertible
 from spinplan.io.images import read_image
 from spinplan.study.conventions import DATATYPES, FIELD_MAPS, IDENTIFYING
-from spinplan.study.dataset import Series, Study
+from spinplan.study.dataset import BidsSeries, Study
 from spinplan.study.names import File, Tree, merged
-from spinplan.units import convertible
 
 _REGIONS = {"mask": "mask", "labels": "dseg"}
 
@@ -21,11 +21,11 @@ def with_regions(study: Study, folder: Path | None, given: Collection[str]) -> S
     usual = study.root / "derivatives" / "masks"
     tree = Tree(folder.absolute() if folder else usual if usual.is_dir() else study.root)
 
-    def candidates(series: Series, suffix: str) -> list[File]:
+    def candidates(series: BidsSeries, suffix: str) -> list[File]:
         places = dict.fromkeys([tree.root / series.folder.parent, tree.root / series.subject])
         return tree.images([place / below for place in places for below in ("", *DATATYPES)], suffix)
 
-    def add(series: Series, role: str) -> Series:
+    def add(series: BidsSeries, role: str) -> BidsSeries:
         suffix = _REGIONS[role]
         found = _closest(series, candidates(series, suffix), IDENTIFYING, f"--{role}")
         if found is None and folder:
@@ -50,7 +50,7 @@ def with_field_maps(study: Study, parameters: Collection[str]) -> Study:
     """Add the map in `fmap` of each of these parameters that BIDS has a suffix for."""
     tree = Tree(study.root)
 
-    def add(series: Series, name: str) -> Series:
+    def add(series: BidsSeries, name: str) -> BidsSeries:
         maps = tree.images([tree.root / series.folder.parent / "fmap"], FIELD_MAPS[name])
         targets = [merged(tree.inherited(file, ".json")).get("IntendedFor") for file in maps]
         meant = [
@@ -72,7 +72,7 @@ def with_field_maps(study: Study, parameters: Collection[str]) -> Study:
     return study
 
 
-def field_map_unit(series: Series, name: str) -> str:
+def field_map_unit(series: BidsSeries, name: str) -> str:
     """Percent or ratio, as the sidecar says. BIDS calls the unit arbitrary, so most often the values must tell."""
     stated = merged(series.companion_sidecars[name]).get("Units")
     if stated and convertible(stated, "ratio"):
@@ -82,15 +82,15 @@ def field_map_unit(series: Series, name: str) -> str:
     return "percent" if values.size and np.quantile(values, 0.9) > 10 else "ratio"
 
 
-def _holds(candidates: Callable[[Series, str], list[File]], series: Series, suffix: str) -> bool:
+def _holds(candidates: Callable[[BidsSeries, str], list[File]], series: BidsSeries, suffix: str) -> bool:
     try:
         return bool(candidates(series, suffix))
     except InputError:  # One unreadable folder fails its own series later, and no other.
         return False
 
 
-def _each(study: Study, add: Callable[[Series, str], Series], what: str) -> Study:
-    def attempt(series: Series) -> Series:
+def _each(study: Study, add: Callable[[BidsSeries, str], BidsSeries], what: str) -> Study:
+    def attempt(series: BidsSeries) -> BidsSeries:
         try:
             return series if series.fault else add(series, what)
         except InputError as error:
@@ -99,7 +99,7 @@ def _each(study: Study, add: Callable[[Series, str], Series], what: str) -> Stud
     return replace(study, series=[attempt(series) for series in study.series])
 
 
-def _closest(series: Series, files: Sequence[File], keys: Collection[str], option: str) -> File | None:
+def _closest(series: BidsSeries, files: Sequence[File], keys: Collection[str], option: str) -> File | None:
     """The file that names the most of the series' entities and contradicts none, of those in `keys`."""
     named = [({(key, value) for key, value in file.entities.items() if key in keys}, file) for file in files]
     fitting = [(len(entities), file) for entities, file in named if entities <= series.entities.items()]

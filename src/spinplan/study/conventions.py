@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from spinplan.errors import InputError
-from spinplan.signal import Model
+from spinplan.base.errors import InputError
+from spinplan.base.units import convertible
+from spinplan.declaration.model import Model
 from spinplan.study.names import stem
-from spinplan.units import convertible
 
 BIDS_VERSION = "1.11.0"
 

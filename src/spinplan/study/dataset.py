@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from spinplan.errors import InputError, choose
-from spinplan.io.tables import read_numbers
-from spinplan.io.volumes import natural_key
+from spinplan.base.errors import InputError, choose
+from spinplan.io.scanner.volumes import natural_key
+from spinplan.io.tables.numbers import read_numbers
 from spinplan.study.conventions import DATATYPES, SPIN_LOCK, Wanted, output_stem
 from spinplan.study.names import IMAGES, File, Tree, merged, stem
 
 
 @dataclass(frozen=True)
-class Series:
+class BidsSeries:
     """The images of one experiment, and what goes with them.
 
     Attributes:
@@ -70,7 +70,7 @@ class Study:
     """A dataset's series, and the subjects among all of its own that are to be fitted."""
 
     root: Path
-    series: Sequence[Series]
+    series: Sequence[BidsSeries]
     subjects: Sequence[str]
     chosen: Sequence[str]
 
@@ -83,14 +83,14 @@ def find_study(root: Path, wanted: Wanted, participants: Sequence[str] = ()) -> 
         cause = "has no sub-* folders" if tree.root.is_dir() else "is not a folder"
         raise InputError(f"{root} {cause}. Give the top folder of a BIDS dataset.")
     chosen = [choose(subjects, f"sub-{label.removeprefix('sub-')}", "participant").name for label in participants]
-    found: list[Series] = []
+    found: list[BidsSeries] = []
     for subject in subjects.values():
         for folder in (visit / datatype for visit in (subject, *_folders(subject, "ses-*")) for datatype in DATATYPES):
             try:
                 found += _distinct(list(_series_in(tree, folder, wanted)))
             except InputError as error:
                 place = folder.relative_to(tree.root)
-                found.append(Series(place, _named_by(place), folder.name, {}, fault=str(error)))
+                found.append(BidsSeries(place, _named_by(place), folder.name, {}, fault=str(error)))
     if not any(not chosen or series.subject in chosen for series in found):
         marked = f", or with {SPIN_LOCK} in its sidecar," * (wanted.spin_lock and not wanted.chosen)
         raise InputError(
@@ -108,7 +108,7 @@ def _named_by(place: Path) -> dict[str, str]:
     return dict(part.split("-", 1) for part in place.parts[:-1])
 
 
-def _series_in(tree: Tree, folder: Path, wanted: Wanted) -> Iterator[Series]:
+def _series_in(tree: Tree, folder: Path, wanted: Wanted) -> Iterator[BidsSeries]:
     groups: dict[object, list[File]] = defaultdict(list)
     for file in tree.files(folder):
         if file.extension in IMAGES:
@@ -120,7 +120,7 @@ def _series_in(tree: Tree, folder: Path, wanted: Wanted) -> Iterator[Series]:
             # The folder names the series, so that a misnamed file cannot pass for another subject's.
             own = wanted.series_entities(files[0].entities)
             entities = _named_by(place) | {key: value for key, value in own.items() if key not in ("sub", "ses")}
-            yield Series(place, entities, files[0].suffix, images, fault=_fault(files, place))
+            yield BidsSeries(place, entities, files[0].suffix, images, fault=_fault(files, place))
 
 
 def _is_wanted(tree: Tree, files: Sequence[File], wanted: Wanted) -> bool:
@@ -145,7 +145,7 @@ def _fault(files: Sequence[File], place: Path) -> str | None:
     return f"There is both {name}.nii and {name}.nii.gz. Remove one." if copies > 1 else None
 
 
-def _distinct(found: Sequence[Series]) -> list[Series]:
+def _distinct(found: Sequence[BidsSeries]) -> list[BidsSeries]:
     """Series whose maps would have the same name, as when only their suffixes differ, are refused."""
     names = [output_stem(series.entities, series.folder.name, "") for series in found]
     clash = "Another series would give maps of the same name. Choose one with --suffix, or tell them apart with acq-."

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from spinplan import __version__
-from spinplan.errors import InputError
-from spinplan.io.maps import STATUS_SIDECAR
+from spinplan.base.errors import InputError
+from spinplan.base.threads import in_parallel
+from spinplan.base.units import factor
+from spinplan.core.status import Status
 from spinplan.io.nifti import write_nifti
 from spinplan.io.outputs import json_ready, write_json, written_files
-from spinplan.status import Status
+from spinplan.io.results.maps import STATUS_SIDECAR
 from spinplan.study.conventions import BIDS_VERSION, MapName, output_stem
-from spinplan.study.dataset import Series
+from spinplan.study.dataset import BidsSeries
 from spinplan.study.folders import digest, publishing
 from spinplan.study.job import Fitted
 from spinplan.study.names import merged
-from spinplan.study.records import Record, Statistic, record_name
-from spinplan.threads import in_parallel
-from spinplan.units import factor
+from spinplan.study.records import SeriesRecord, Statistic, record_name
 
 DESCRIPTION = "dataset_description.json"
 _KIND = "batch-description"
@@ -60,7 +60,7 @@ def describe(output: Path, root: Path) -> None:
             (staging / "README").write_text(_README, encoding="utf-8")
 
 
-def write_series(staging: Path, series: Series, fitted: Fitted, root: Path, fingerprint: str) -> Record:
+def write_series(staging: Path, series: BidsSeries, fitted: Fitted, root: Path, fingerprint: str) -> SeriesRecord:
     """Write the maps of one series, their sidecars and its record."""
     maps, summary = fitted.maps, fitted.maps.summary()
     names = {name: MapName.of(name, maps.unit(name), series.folder.name) for name in maps}
@@ -88,7 +88,7 @@ def write_series(staging: Path, series: Series, fitted: Fitted, root: Path, fing
     list(in_parallel(write, enumerate(images())))
     codes = "".join(f"{int(code)}\t{code.label}\n" for code in Status)
     (staging / f"{status}.tsv").write_text(f"index\tname\n{codes}", encoding="utf-8", newline="\n")
-    record = Record(
+    record = SeriesRecord(
         model=maps.scan.model.name,
         fingerprint=fingerprint,
         outputs={path.name: digest(path) for path in sorted(staging.iterdir())},
@@ -105,7 +105,7 @@ def write_series(staging: Path, series: Series, fitted: Fitted, root: Path, fing
     return record
 
 
-def _provenance(series: Series, fitted: Fitted, summary: Mapping[str, Any], root: Path) -> dict[str, Any]:
+def _provenance(series: BidsSeries, fitted: Fitted, summary: Mapping[str, Any], root: Path) -> dict[str, Any]:
     """Built from the fit alone: no field of a scanner's sidecar, which may name the patient, is copied."""
     model, files = fitted.maps.scan.model, [*series.images, *series.companions.values()]
     return {

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy.stats import median_abs_deviation
 
-from spinplan.display import number
-from spinplan.study.records import Record, Statistic
+from spinplan.base.text import number
+from spinplan.study.records import SeriesRecord, Statistic
 
 #: A region's median is an outlier this many robust standard deviations from the study's, among enough series.
 OUTLYING, FEWEST_SERIES = 3.5, 4
@@ -18,7 +18,7 @@ LEAST_SPREAD = 0.02
 Flags = Iterator[tuple[str, str]]
 
 
-def find_flags(records: Mapping[str, Record]) -> dict[str, list[str]]:
+def find_flags(records: Mapping[str, SeriesRecord]) -> dict[str, list[str]]:
     """The reasons for each series that has any."""
     flags = defaultdict(list)
     for name, reason in (*_outliers(records), *_odd_protocols(records)):
@@ -26,7 +26,7 @@ def find_flags(records: Mapping[str, Record]) -> dict[str, list[str]]:
     return {name: flags[name] for name in records if name in flags}
 
 
-def by_region(records: Mapping[str, Record]) -> dict[tuple[str, str], dict[str, Statistic]]:
+def by_region(records: Mapping[str, SeriesRecord]) -> dict[tuple[str, str], dict[str, Statistic]]:
     """For each map and region, the statistics of each series."""
     groups: dict[tuple[str, str], dict[str, Statistic]] = defaultdict(dict)
     for name, record in records.items():
@@ -35,7 +35,7 @@ def by_region(records: Mapping[str, Record]) -> dict[tuple[str, str], dict[str, 
     return groups
 
 
-def _outliers(records: Mapping[str, Record]) -> Flags:
+def _outliers(records: Mapping[str, SeriesRecord]) -> Flags:
     for (parameter, region), group in by_region(records).items():
         usual_share = np.median([s.valid / s.voxels for s in group.values()])
         for name, s in group.items():
@@ -52,7 +52,7 @@ def _outliers(records: Mapping[str, Record]) -> Flags:
                 yield name, f"Outlier: median {parameter} in region {region} is {found}; the study's is {usual}."
 
 
-def _odd_protocols(records: Mapping[str, Record]) -> Flags:
+def _odd_protocols(records: Mapping[str, SeriesRecord]) -> Flags:
     for key, what in (("settings", "settings"), ("known", "known parameters")):
         # Headers round, so three digits decide.
         texts = {

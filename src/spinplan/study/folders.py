@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.io.outputs import digest_of, output_folder, written_files
 from spinplan.io.text import reading
 

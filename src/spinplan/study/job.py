@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from spinplan.fitting.maps import Maps
-from spinplan.study.dataset import Series
+from spinplan.study.dataset import BidsSeries
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Fitted:
 class Job(Protocol):
     """The fit that every series gets. It is pickled for the workers, so it holds names and no models."""
 
-    def choices(self, series: Series) -> tuple[str, list[Path]]:
+    def choices(self, series: BidsSeries) -> tuple[str, list[Path]]:
         """The options for this series as text, and the files that they name. A change of either calls for a refit."""
 
-    def __call__(self, series: Series) -> Fitted:
+    def __call__(self, series: BidsSeries) -> Fitted:
         """Fit one series."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.io.scanner.volumes import natural_key
 from spinplan.io.text import read_json
-from spinplan.io.volumes import natural_key
 
 IMAGES = (".nii", ".nii.gz")
 _NAME = re.compile(r"((?:[a-zA-Z]+-[^_/]+_)*)([a-zA-Z0-9]+)((?:\.[a-zA-Z]+)+)")

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from spinplan import __version__
-from spinplan.display import Table, number, to_html
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.base.text import TextTable, number, to_html
 from spinplan.io.outputs import write_csv, write_json, written_files
-from spinplan.study.dataset import Series
+from spinplan.study.dataset import BidsSeries
 from spinplan.study.flags import by_region, find_flags
 from spinplan.study.folders import publishing
-from spinplan.study.records import Record
+from spinplan.study.records import SeriesRecord
 
 KIND = "batch"
 _FILES = ("regions.csv", "index.html", "summary.json")
@@ -40,8 +40,8 @@ class Overview:
     """The state of a study after a run. `records` and `failures` go by the name of a series; `fitted` ones are new."""
 
     model: str
-    series: Sequence[Series]
-    records: Mapping[str, Record]
+    series: Sequence[BidsSeries]
+    records: Mapping[str, SeriesRecord]
     failures: Mapping[str, str]
     fitted: Sequence[str]
     notes: Sequence[str]
@@ -62,7 +62,7 @@ class Overview:
             "notes": list(self.notes),
         }
 
-    def blocks(self) -> list[str | Table]:
+    def blocks(self) -> list[str | TextTable]:
         """The counts, the flags and the spread of each region, for the terminal and the page alike."""
         spread = []
         for (parameter, region), group in by_region(self.records).items():
@@ -75,8 +75,10 @@ class Overview:
             f"{len(self.failures)} failed, {len(self.flags)} flagged."
         )
         tables = [
-            Table("Flagged", ["series", "reason"], [[n, why] for n, reasons in self.flags.items() for why in reasons]),
-            Table("Region medians over the study", ["map", "region", "series", "median", "range"], spread),
+            TextTable(
+                "Flagged", ["series", "reason"], [[n, why] for n, reasons in self.flags.items() for why in reasons]
+            ),
+            TextTable("Region medians over the study", ["map", "region", "series", "median", "range"], spread),
         ]
         return [counts, *(table for table in tables if table.rows)]
 
@@ -127,10 +129,10 @@ def _page(overview: Overview, command: str) -> str:
     blocks = [
         counts,
         *overview.notes,
-        Table("Failed", ["series", "cause"], list(overview.failures.items())),
+        TextTable("Failed", ["series", "cause"], list(overview.failures.items())),
         *tables,
-        Table("Each series", ["series", "map", "region", "good voxels", "median", "SD", ""], figures),
-        Table("Notes", ["note", "series"], notes),
+        TextTable("Each series", ["series", "map", "region", "good voxels", "median", "SD", ""], figures),
+        TextTable("Notes", ["note", "series"], notes),
         f"Made by spinplan {__version__}: {command}",
     ]
     return _PAGE.replace("BODY", to_html([block for block in blocks if isinstance(block, str) or block.rows]))

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from spinplan import __version__
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
 from spinplan.io.text import read_json
-from spinplan.study.dataset import Series
+from spinplan.study.dataset import BidsSeries
 from spinplan.study.folders import digest
 from spinplan.study.job import Job
 
@@ -36,7 +36,7 @@ class Statistic(BaseModel):
     quartiles: tuple[float | None, float | None]
 
 
-class Record(BaseModel):
+class SeriesRecord(BaseModel):
     """`outputs` holds the digest of each file, and `unofficial` the suffixes among them that BIDS lacks."""
 
     model: str
@@ -48,7 +48,7 @@ class Record(BaseModel):
     notes: list[str]
 
 
-def record_name(series: Series) -> str:
+def record_name(series: BidsSeries) -> str:
     """Hidden, which keeps it out of a BIDS tool's way."""
     return f".{series.name}{_ENDING}"
 
@@ -59,22 +59,22 @@ def recorded(output: Path) -> dict[Path, str]:
     return {path: path.name[1:].removesuffix(_ENDING) for path in sorted(paths)}
 
 
-def load_record(path: Path) -> Record | None:
+def load_record(path: Path) -> SeriesRecord | None:
     """A record, or None if it is missing or damaged."""
     try:
-        return Record.model_validate(read_json(path))
+        return SeriesRecord.model_validate(read_json(path))
     except (InputError, ValidationError):
         return None
 
 
-def fingerprint(series: Series, job: Job) -> str:
+def fingerprint(series: BidsSeries, job: Job) -> str:
     """A digest of all that decides the maps. It goes by content, so copying or moving a study changes nothing."""
     options, named = job.choices(series)
     contents = [[path.name, digest(path)] for path in (*series.files, *named)]
     return hashlib.sha256(json.dumps([__version__, options, contents]).encode()).hexdigest()
 
 
-def current_record(series: Series, job: Job, output: Path) -> Record | None:
+def current_record(series: BidsSeries, job: Job, output: Path) -> SeriesRecord | None:
     """The series' record, if its inputs, options and outputs are all as they were."""
     folder = output / series.folder
     record = None if series.fault else load_record(folder / record_name(series))

@@ -5,15 +5,15 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.base.progress import track
 from spinplan.io.outputs import check_output
-from spinplan.progress import track
 from spinplan.study.dataset import Study
 from spinplan.study.derivative import check_owner, describe
 from spinplan.study.folders import withdraw
 from spinplan.study.job import Job
 from spinplan.study.overview import KIND, Overview, check_overview, write_overview
-from spinplan.study.records import Record, current_record, load_record, recorded, without_folders
+from spinplan.study.records import SeriesRecord, current_record, load_record, recorded, without_folders
 from spinplan.study.task import Task
 from spinplan.study.workers import Workers
 
@@ -31,7 +31,7 @@ def run_study(
     """Fit each chosen series whose maps are not current, and describe the study. `say` hears each failure at once."""
     task = Task(job, study.root, output.absolute(), Path.cwd())
     _check_folder(study, task, model)
-    records: dict[str, Record] = {}
+    records: dict[str, SeriesRecord] = {}
     for series in track(study.series, "Checking", len(study.series)):
         if record := current_record(series, job, output):
             records[series.name] = record
@@ -45,7 +45,7 @@ def run_study(
         notes = [*withdraw(output, KIND), *_tidy(study, output)]
         outcomes = chain(((series, series.fault) for series in pending if series.fault), run(task, sound))
         for series, outcome in track(outcomes, "Fitting the study", len(pending)):
-            if isinstance(outcome, Record):
+            if isinstance(outcome, SeriesRecord):
                 records[series.name] = outcome
                 continue
             say(f"Failed: {series.name}: {outcome}")

@@ -9,13 +9,13 @@ from importlib.util import find_spec
 from typing import Any
 from uuid import uuid4
 
-from spinplan.errors import InputError, import_extra
-from spinplan.study.dataset import Series
-from spinplan.study.records import Record
+from spinplan.base.errors import InputError, import_extra
+from spinplan.study.dataset import BidsSeries
+from spinplan.study.records import SeriesRecord
 
-Work = Callable[[Series], Record | str]
-Outcomes = Iterator[tuple[Series, Record | str]]
-Runner = Callable[[Work, Sequence[Series]], Outcomes]
+Work = Callable[[BidsSeries], SeriesRecord | str]
+Outcomes = Iterator[tuple[BidsSeries, SeriesRecord | str]]
+Runner = Callable[[Work, Sequence[BidsSeries]], Outcomes]
 
 _CORES_A_WORKER = 4
 # Enough to keep workers busy and to make an adaptive cluster grow, yet no load that grows with the study.
@@ -78,17 +78,17 @@ class Workers:
                 client = distributed.Client(address, set_as_default=False)
             except (OSError, ValueError) as error:
                 raise InputError(
-                    f"Cannot reach a Dask scheduler at {address}. Give the address that `dask scheduler` prints."
+                    f"Cannot reach a Dask scheduler at {address}. Give the address that dask scheduler prints."
                 ) from error
             stack.callback(client.close)
             yield client
 
 
-def _in_turn(work: Work, pending: Sequence[Series]) -> Outcomes:
+def _in_turn(work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
     return ((series, work(series)) for series in pending)
 
 
-def _on_cluster(client: Any, work: Work, pending: Sequence[Series]) -> Outcomes:
+def _on_cluster(client: Any, work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
     """Dask gives a dead worker's tasks to another, but after some deaths it gives up on all that were queued there.
 
     Those are tried again alone, so that a series which kills its worker takes no other with it.
@@ -110,16 +110,18 @@ def _on_cluster(client: Any, work: Work, pending: Sequence[Series]) -> Outcomes:
             )
 
 
-def _explained(outcome: Record | str | Exception) -> Record | str:
+def _explained(outcome: SeriesRecord | str | Exception) -> SeriesRecord | str:
     if isinstance(outcome, Exception):
         return f"The cluster did not finish it ({type(outcome).__name__}: {outcome})."
     return outcome
 
 
-def _submitted(client: Any, work: Work, pending: Sequence[Series]) -> Iterator[tuple[Series, Record | str | Exception]]:
+def _submitted(
+    client: Any, work: Work, pending: Sequence[BidsSeries]
+) -> Iterator[tuple[BidsSeries, SeriesRecord | str | Exception]]:
     from distributed import as_completed
 
-    running: dict[str, Series] = {}
+    running: dict[str, BidsSeries] = {}
     waiting, finished = list(reversed(pending)), as_completed(loop=client.loop)
     while waiting or running:
         try:

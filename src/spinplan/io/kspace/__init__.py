@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spinplan.errors import InputError
-from spinplan.imaging.kspace import KSpace
+from spinplan.base.errors import InputError
 from spinplan.io.arrays import is_array_file, shape_text, split_source
 from spinplan.io.images import read_image
 from spinplan.io.kspace.bart import read_bart
 from spinplan.io.kspace.mrd import read_mrd
 from spinplan.io.kspace.siemens import read_siemens
+from spinplan.reconstruction.kspace import KSpace
 
 _WITH_HEADERS = {".h5": read_mrd, ".hdf5": read_mrd, ".mrd": read_mrd, ".dat": read_siemens}
 _BART = (".cfl", ".hdr")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spinplan import limits
-from spinplan.errors import InputError
+from spinplan.base import limits
+from spinplan.base.errors import InputError
 from spinplan.io.arrays import check_size, shape_text
 from spinplan.io.text import reading
 

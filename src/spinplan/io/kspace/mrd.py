@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from spinplan import limits
-from spinplan.errors import InputError, import_extra
-from spinplan.imaging.kspace import KSpace
+from spinplan.base import limits
+from spinplan.base.errors import InputError, import_extra
 from spinplan.io.kspace.readouts import Encoding, Readout, assemble
 from spinplan.io.text import reading
+from spinplan.reconstruction.kspace import KSpace
 
 _NOT_IMAGING = (
     "NAVIGATION_DATA",

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spinplan import limits
-from spinplan.errors import InputError
-from spinplan.imaging.calibration import WIDTH
-from spinplan.imaging.kspace import KSpace, centre, to_image
+from spinplan.base import limits
+from spinplan.base.errors import InputError
 from spinplan.io.kspace.geometry import Placement, stack
+from spinplan.reconstruction.calibration import WIDTH
+from spinplan.reconstruction.kspace import KSpace, centre, to_image
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from spinplan.errors import InputError, import_extra
-from spinplan.imaging.kspace import KSpace
+from spinplan.base.errors import InputError, import_extra
 from spinplan.io.kspace.readouts import Encoding, Readout, assemble
 from spinplan.io.text import reading
+from spinplan.reconstruction.kspace import KSpace
 
 _CARTESIAN, _THREE_DIMENSIONAL, _NO_INVERSION = 1, 4, 4
 _READOUT_OVERSAMPLING = 2

@@ -1,6 +1,6 @@
 """Maidens and others: flip angles that maximise the Fisher information about kPL."""
 
-from spinplan.models.hyperpolarized import pyruvate
+from spinplan.models.hyperpolarized.pyruvate import pyruvate
 from spinplan.papers.flip_angles.mouse import mouse
 from spinplan.papers.flip_angles.schedules import schedules
 from spinplan.papers.flip_angles.simulations import estimates, robustness, table2

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 import spinplan as sp
-from spinplan.display import number, percent
-from spinplan.errors import InputError
+from spinplan.base.errors import InputError
+from spinplan.base.progress import track
+from spinplan.base.text import number, percent
+from spinplan.declaration.model import INPUT
 from spinplan.io.arrays import read_array
-from spinplan.io.tables import read_numbers
+from spinplan.io.tables.numbers import read_numbers
 from spinplan.papers.charts import Chart, Curve, Picture, Plot
 from spinplan.papers.flip_angles.experiment import FISHER, PUBLISHED, TIME_AXIS, TIMES, TR
 from spinplan.papers.flip_angles.schedules import by_metabolite
-from spinplan.papers.study import Findings, Row, Sheet, column
-from spinplan.progress import track
-from spinplan.signal import INPUT
+from spinplan.papers.study import Findings, FindingsTable, Row, column
 
 #: The file of each schedule, and the unit in which it holds the flip angles.
 _EXPERIMENTS = {
@@ -60,7 +60,7 @@ def mouse(folder: Path) -> Findings:
         "misfit of the first step": column("residual", percent),
     }
     rows = [_row(name, experiment.maps, tumour) for name, experiment in experiments.items()]
-    sheet = Sheet("Table III, with the published values in brackets, and the fits of the mouse", rows, columns)
+    sheet = FindingsTable("Table III, with the published values in brackets, and the fits of the mouse", rows, columns)
     remark = (
         "The authors' maps show kPL of 0.09 to 0.13 /s. Their script takes an element-wise product where section V-C "
         "has a matrix product; these fits follow the equation."

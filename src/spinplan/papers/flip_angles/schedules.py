@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 import spinplan as sp
+from spinplan.declaration.model import INPUT
 from spinplan.papers.charts import Chart, Curve, Plot
 from spinplan.papers.flip_angles.experiment import FISHER, TIME_AXIS, TIMES, TR, all_scans, own_plan, paper_scans
-from spinplan.papers.study import Findings, Sheet, column
-from spinplan.signal import INPUT
+from spinplan.papers.study import Findings, FindingsTable, column
 
 
 def schedules() -> Findings:
@@ -28,7 +28,7 @@ def schedules() -> Findings:
         "kPL SD (1/s), input unknown": column("sd_input_free"),
         "input known": column("sd_input_known"),
     }
-    sheet = Sheet(f"The bound on kPL for each schedule ({FISHER} is the authors')", rows, columns)
+    sheet = FindingsTable(f"The bound on kPL for each schedule ({FISHER} is the authors')", rows, columns)
 
     constant = scans["constant"]
     inflow = Curve("input", TIMES + TR, constant.model.with_input(plan.assumptions.typical, constant.arrays)[INPUT])

@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 
 import spinplan as sp
-from spinplan.display import number
+from spinplan.base.progress import track
+from spinplan.base.text import number
 from spinplan.papers.charts import Chart, Curve, Plot
 from spinplan.papers.flip_angles.experiment import FISHER, PUBLISHED, all_scans, paper_scans
-from spinplan.papers.study import Findings, Row, Sheet, column
+from spinplan.papers.study import Findings, FindingsTable, Row, column
 from spinplan.planning.assumptions import Assumptions, assume
 from spinplan.planning.evaluation import confidence_interval, make_trials
-from spinplan.progress import track
 
 TRIALS, SWEEP_TRIALS = 1500, 1000
 VARIANCES = np.geomspace(1e3, 1e6, 5)
@@ -44,7 +44,7 @@ def estimates() -> Findings:
         "95% interval": lambda row: f"{number(row['low'], 3)} to {number(row['high'], 3)}",
         "bias": column("bias", "{:+.5f}".format),
     }
-    sheet = Sheet(f"The error of kPL at σ² = {assumptions.sigma[0] ** 2:.0f}, {TRIALS:,} trials", rows, columns)
+    sheet = FindingsTable(f"The error of kPL at σ² = {assumptions.sigma[0] ** 2:.0f}, {TRIALS:,} trials", rows, columns)
 
     def cloud(x: str, y: str, names: Sequence[str], title: str) -> Plot:
         curves = []
@@ -103,7 +103,7 @@ def table2() -> Findings:
         "The published gains come from 25 trials a noise level, so each is uncertain by several points. "
         "The bounds take the input function as known."
     )
-    return Findings({"table2": Sheet(title, rows, columns)}, charts, [remark])
+    return Findings({"table2": FindingsTable(title, rows, columns)}, charts, [remark])
 
 
 def robustness() -> Findings:
@@ -124,7 +124,7 @@ def robustness() -> Findings:
     }
     title = f"Figure 9: the gain of the authors' schedule over the best of the other four, {SWEEP_TRIALS:,} trials"
     chart = Chart("Figure 9: the error of kPL where the tissue is not that of Table I", panels, columns=3)
-    return Findings({"robustness": Sheet(title, rows, columns)}, {"figure9": chart})
+    return Findings({"robustness": FindingsTable(title, rows, columns)}, {"figure9": chart})
 
 
 def _assumed(variance: float | None = None) -> Assumptions:

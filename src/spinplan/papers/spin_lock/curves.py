@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 import spinplan as sp
-from spinplan.display import schedule
+from spinplan.base.progress import track
+from spinplan.base.text import schedule
 from spinplan.papers.charts import Chart, Curve, Plot
 from spinplan.papers.spin_lock.experiment import BOUNDS, FRESH_SEED, LOW_SNR, PRIOR, noise_at, paper_times, scan_at
 from spinplan.papers.spin_lock.schedules import COUNTS
-from spinplan.papers.study import Findings, Sheet, column
+from spinplan.papers.study import Findings, FindingsTable, column
 from spinplan.planning.design import make_brief
 from spinplan.planning.evaluation import make_trials
 from spinplan.planning.plan import Scored
-from spinplan.planning.searches import losses
-from spinplan.progress import track
+from spinplan.planning.search.strategies import losses
 
 _SECOND = np.arange(15, 56)
 _REALISATIONS, _SAMPLES = 15, 5000
@@ -45,7 +45,7 @@ def curves() -> Findings:
         Plot(f"(d) Mean of {_REALISATIONS} realisations ± 3 SD", _AXIS, "MNAE (%)", spread, limits=limits),
     ]
     rows = [{"cost": label, "best_tsl": int(_SECOND[costs.argmin()])} for label, costs in (bounds | means).items()]
-    minima = Sheet(
+    minima = FindingsTable(
         "Figure 2: the minimum of each curve", rows, {"cost": column("cost", str), _AXIS: column("best_tsl")}
     )
     usual = ("log", "linear", "crlb", "modified-crlb")

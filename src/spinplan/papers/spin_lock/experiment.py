@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import spinplan as sp
-from spinplan.display import schedule
+from spinplan.base.text import schedule
 from spinplan.papers.study import Column, Row, column, published
 from spinplan.planning.evaluation import Error
 

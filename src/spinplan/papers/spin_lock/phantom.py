@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 import spinplan as sp
-from spinplan.comparison import subset_of
-from spinplan.display import schedule
+from spinplan.base.progress import track
+from spinplan.base.text import schedule
 from spinplan.papers.charts import Chart, Curve, Picture, Plot
 from spinplan.papers.spin_lock.experiment import (
     BOUNDS,
@@ -24,9 +24,9 @@ from spinplan.papers.spin_lock.experiment import (
     score_columns,
     with_published,
 )
-from spinplan.papers.study import Findings, Row, Sheet
+from spinplan.papers.study import Findings, FindingsTable, Row
 from spinplan.planning.phantom import SimulatedPhantom
-from spinplan.progress import track
+from spinplan.workflows.subsets import subset_of
 
 _ALL: Times = tuple(PUBLISHED["table2"][-1]["tsl"])
 #: The schedules that Figure 5 shows: an optimised pair, and the logarithmic one.
@@ -37,7 +37,7 @@ _SCORES = ("mnae", "nrmse", "cv", "r2")
 def phantom() -> Findings:
     """Two scans of 16 times. Each schedule takes its images from them, and is scored against the fit of all 16."""
     papers = PUBLISHED["table2"]
-    sheet = Sheet(
+    sheet = FindingsTable(
         "Table 2 on simulated tubes; in brackets, the published values from real ones",
         [_scores(paper) for paper in track(papers, "Fitting simulated tubes", len(papers))],
         SCHEDULE_COLUMNS | score_columns(*_SCORES),

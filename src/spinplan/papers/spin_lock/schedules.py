@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import product
 
 import spinplan as sp
-from spinplan.display import schedule
+from spinplan.base.progress import track
+from spinplan.base.text import schedule
 from spinplan.papers.spin_lock.experiment import (
     BOUNDS,
     ESTIMATORS,
@@ -21,8 +22,7 @@ from spinplan.papers.spin_lock.experiment import (
     score_columns,
     with_published,
 )
-from spinplan.papers.study import Findings, Row, Sheet, column
-from spinplan.progress import track
+from spinplan.papers.study import Findings, FindingsTable, Row, column
 
 COUNTS = (2, 3, 4, 5)
 _SCORES = ("mnae", "nrmse")
@@ -35,7 +35,7 @@ def table1() -> Findings:
         papers = PUBLISHED["table1"]
         rows = [_errors(paper, snr) for paper in track(papers, f"Table 1 at SNR {snr}", len(papers))]
         title = f"Table 1 at the paper's SNR {snr} (snr {noise_at(snr).snr:.4g}), {TRIALS:,} trials; {source}"
-        sheets[f"table1_snr{snr}"] = Sheet(title, rows, SCHEDULE_COLUMNS | score_columns(*_SCORES))
+        sheets[f"table1_snr{snr}"] = FindingsTable(title, rows, SCHEDULE_COLUMNS | score_columns(*_SCORES))
     remark = (
         f"The paper's text gives errors for SNR {LOW_SNR} only. Those for SNR {HIGH_SNR} are in a supplement that "
         f"spinplan does not hold, so that table scores the schedules of SNR {LOW_SNR}."
@@ -96,7 +96,7 @@ def _errors(paper: Row, snr: float) -> Row:
     }
 
 
-def _designs(names: Sequence[str], snr: float) -> Sheet:
+def _designs(names: Sequence[str], snr: float) -> FindingsTable:
     jobs = list(product(names, COUNTS))
     rows = [design_beside_paper(name, count, snr) for name, count in track(jobs, f"Designing at SNR {snr}", len(jobs))]
     columns = {
@@ -107,4 +107,4 @@ def _designs(names: Sequence[str], snr: float) -> Sheet:
         "relative difference": column("excess", "{:+.2%}".format),
     }
     title = f"Designs at the paper's SNR {snr} beside the schedules of Table 1, on the same fresh noise"
-    return Sheet(title, rows, SCHEDULE_COLUMNS | columns)
+    return FindingsTable(title, rows, SCHEDULE_COLUMNS | columns)

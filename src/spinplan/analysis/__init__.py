@@ -1,0 +1,1 @@
+"""Statistics of finished maps: regions, errors against a reference, repeatability and regression."""

@@ -1,0 +1,1 @@
+"""What follows from a model: scans, the roles and priors of parameters, information and simulation."""

@@ -1,0 +1,1 @@
+"""Everything that a fit does for a model with an input function."""

@@ -1,0 +1,1 @@
+"""The compiled fit of many voxels: starts, steps, standard errors and status."""

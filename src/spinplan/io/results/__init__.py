@@ -1,0 +1,1 @@
+"""spinplan's own files. docs/files.md describes their formats."""

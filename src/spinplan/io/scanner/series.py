@@ -1,0 +1,103 @@
+"""A series of measurements, from whatever files the user has. docs/scanner-files.md gives the rules."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from nibabel.affines import voxel_sizes
+
+from spinplan.base import limits
+from spinplan.base.errors import InputError
+from spinplan.io.arrays import is_array_file, split_source
+from spinplan.io.images import same_grid
+from spinplan.io.scanner import headers
+from spinplan.io.scanner.array_series import read_arrays, stack
+from spinplan.io.scanner.experiments import split_series, summarise
+from spinplan.io.scanner.request import Request, Series
+from spinplan.io.scanner.scanner_series import read_scanner_files
+from spinplan.io.scanner.sources import find_volumes
+
+__all__ = ["Series", "list_series", "read_series"]
+
+
+def read_series(
+    sources: str | Path | Sequence[str | Path],
+    *,
+    keys: Sequence[str] = (),
+    count: int | None = None,
+    channels: int | None = None,
+    axis: int | None = None,
+    series: Sequence[str] = (),
+    tags: Mapping[str, str] = MappingProxyType({}),
+    ignored: Sequence[str] = (),
+    sidecars: Mapping[Path, headers.Fields] = MappingProxyType({}),
+) -> Series:
+    """Read DICOM or NIfTI files and folders, `.npy` files or `file.mat:variable`.
+
+    Args:
+        sources: With `channels`, one for each channel or one array that holds them all.
+        keys: The header keys that the model uses, the main one first. With none, whichever varies most is the main.
+        count: The length of a schedule that the user gave. It finds an array's measurement axis.
+        channels: The number of channels, for a model that has them.
+        axis: The measurement axis of an array, counted from 0.
+        series: Series numbers, ranges or descriptions to choose.
+        tags: Where to find a key's value: a DICOM keyword, `gggg,eeee`, a sidecar key or `filename`, with an optional
+            `:regex` of one group. A time is in seconds if it is a sidecar's own number, and otherwise in ms.
+        ignored: Keys that may vary between the measurements although the model does not use them.
+        sidecars: Sidecars to use in place of those beside the NIfTI files.
+    """
+    sources = [sources] if isinstance(sources, str | Path) else sources
+    if not sources:
+        raise InputError("No data was given. Name a folder, NIfTI files, a .npy file or file.mat:variable.")
+    request = Request(keys, count, channels, axis, series, tags, ignored, sidecars, pulsed=channels is not None)
+    # Real headers break the standard in harmless ways, and the libraries' warnings quote them, patient details too.
+    with warnings.catch_warnings(action="ignore"):
+        result = _read_channels(sources, request) if len(sources) == channels else _read(sources, request)
+    grid, length = result.data.shape[: -2 if channels else -1], result.data.shape[-1]
+    limits.VOXELS.check(math.prod(grid), sources[0])
+    limits.MEASUREMENTS.check(length, sources[0])
+    notes = result.notes
+    if count is not None and count != length:
+        notes += (f"The schedule has {count} values for {length} frames: {count // length} pulses a frame.",)
+    sizes = None if result.affine is None else np.round(voxel_sizes(result.affine), 4).tolist()
+    facts = {"shape": list(grid), "measurements": length, "voxel_size_mm": sizes}
+    return replace(result, notes=tuple(dict.fromkeys(notes)), description=result.description | facts)
+
+
+def list_series(sources: Sequence[str | Path]) -> list[dict[str, Any]]:
+    """What the DICOM and NIfTI headers say of each series, ready for JSON. `description` is the scanner's free text."""
+    paths = [path for path, _ in map(split_source, sources) if not is_array_file(path)]
+    with warnings.catch_warnings(action="ignore"):
+        return [summarise(group) for group in split_series(find_volumes(paths, {}, {}).volumes)] if paths else []
+
+
+def _read(sources: Sequence[str | Path], request: Request) -> Series:
+    paths = [split_source(source)[0] for source in sources]
+    if all(map(is_array_file, paths)):
+        return read_arrays(sources, request)
+    if any(map(is_array_file, paths)):
+        raise InputError("Arrays (.npy, .mat) cannot be joined with DICOM or NIfTI files. Give one kind.")
+    return read_scanner_files(paths, request)
+
+
+def _read_channels(sources: Sequence[str | Path], request: Request) -> Series:
+    """One source for each channel. The header keeps the values that all the channels share."""
+    parts = [_read([source], replace(request, channels=None)) for source in sources]
+    first = parts[0]
+    data = stack([part.data for part in parts], sources, -2)
+    for source, part in zip(sources, parts, strict=True):
+        if not same_grid(first.data.shape[:-1], first.affine, part.affine):
+            raise InputError(f"{source} lies on another grid than {sources[0]}. Resample the channels to one grid.")
+    header = {
+        key: values
+        for key, values in first.header.items()
+        if all(np.array_equal(values, part.header.get(key, ())) for part in parts)
+    }
+    notes = tuple(note for part in parts for note in part.notes)
+    files = tuple(dict.fromkeys(file for part in parts for file in part.files))
+    return Series(data, first.affine, header, notes, files, first.description)

@@ -1,0 +1,1 @@
+"""Numbers and labels that users type or keep in tables."""

@@ -1,0 +1,1 @@
+"""Solvers, searches and special functions. Nothing here knows of MRI."""

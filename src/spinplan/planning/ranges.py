@@ -1,0 +1,107 @@
+"""What a design may choose, and the constraints on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from spinplan.base.errors import InputError
+from spinplan.base.limits import GRID
+from spinplan.core.scan import in_model_unit
+from spinplan.declaration.model import Model
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values from `low` to `high`: every `step`, or all of them if there is no step."""
+
+    low: float
+    high: float
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        if not -np.inf < self.low < self.high < np.inf or (self.step is not None and not 0 < self.step < np.inf):
+            raise InputError(f"A range needs LO below HI and a positive step; got {self}.")
+        if self.step:
+            GRID.check((self.high - self.low) / self.step + 1, f"The range {self}")
+
+    def values(self) -> np.ndarray:
+        """Every step. For a search that needs a list, a continuous range gives 129 values."""
+        step = self.step or (self.high - self.low) / 128
+        values = self.low + step * np.arange(int((self.high - self.low) / step + 1e-9) + 1)
+        return np.array([float(f"{value:.12g}") for value in values])  # 0.3, not 0.30000000000000004
+
+    def __str__(self) -> str:
+        return ":".join(f"{x:g}" for x in (self.low, self.high, self.step) if x is not None)
+
+
+#: A range, or the allowed values in rising order.
+Allowed = Grid | np.ndarray
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Limits on a schedule whose measurements are independent of one another.
+
+    Attributes:
+        include: Measurements that the schedule must have, as values of the varied settings.
+        repeats: Whether a measurement may be made more than once.
+        spacing: The least distance between any two values of the varied setting.
+        budget: The longest scan time, in seconds.
+    """
+
+    include: Mapping[str, np.ndarray] = field(default_factory=dict)
+    repeats: bool = True
+    spacing: float | None = None
+    budget: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (("spacing", self.spacing), ("budget", self.budget)):
+            if value is not None and not 0 < value < np.inf:
+                raise InputError(f"The {name} must be a positive number; got {value}.")
+
+    def __bool__(self) -> bool:
+        return bool(self.include or not self.repeats or self.spacing or self.budget)
+
+    @property
+    def included(self) -> int:
+        """The number of measurements that must be included."""
+        return max((len(values) for values in self.include.values()), default=0)
+
+
+def allowed_values(model: Model, name: str, given: Grid | Sequence[float] | Any, unit: str | None) -> Allowed:
+    """A caller's range or list for one setting, in the model's unit. A pair in round brackets is a range."""
+    setting = model.setting(name)
+    if setting.prepare is not None:
+        raise InputError(f"A design cannot choose {name}. Give it with --set.")
+    if isinstance(given, tuple) and len(given) == 3:
+        raise InputError(f"{name} = {given} is ambiguous. Write sp.Grid(low, high, step), or a list of allowed values.")
+    given = Grid(*given) if isinstance(given, tuple) and len(given) == 2 else given
+    if not isinstance(given, Grid):
+        values = np.unique(in_model_unit(name, setting, given, unit))
+        GRID.check(len(values), f"The list of {name}")
+        return values
+    low, high = in_model_unit(name, setting, [given.low, given.high], unit).tolist()
+    return Grid(low, high, given.step and given.step * (high - low) / (given.high - given.low))
+
+
+def is_discrete(allowed: Allowed) -> bool:
+    """Whether only some values are allowed."""
+    return not isinstance(allowed, Grid) or allowed.step is not None
+
+
+def extent(allowed: Allowed) -> tuple[float, float]:
+    """The lowest and highest value."""
+    return (allowed.low, allowed.high) if isinstance(allowed, Grid) else (float(allowed[0]), float(allowed[-1]))
+
+
+def listed(allowed: Allowed) -> np.ndarray:
+    """The allowed values, as a list."""
+    return allowed.values() if isinstance(allowed, Grid) else allowed
+
+
+def nearest(allowed: Allowed, values: np.ndarray) -> np.ndarray:
+    """The index, in `listed`, of the allowed value nearest to each of `values`."""
+    options = listed(allowed)
+    return np.asarray(np.searchsorted((options[1:] + options[:-1]) / 2, values))

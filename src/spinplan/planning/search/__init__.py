@@ -1,0 +1,1 @@
+"""The spaces that a design chooses from, and the strategies that search them."""

@@ -1,0 +1,1 @@
+"""From Cartesian multi-coil k-space to complex images and their noise."""

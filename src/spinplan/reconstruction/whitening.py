@@ -1,0 +1,75 @@
+"""Noise whitening: the mix of coils whose noise is independent, with a deviation of 1 in each real channel."""
+
+import numpy as np
+
+from spinplan.reconstruction.kspace import KSpace, centre, to_image
+
+_MOST_LINES = 1024
+_FEWEST_SAMPLES_PER_COIL = 8
+# A mix of coils whose noise power is this far below the largest is a dead or duplicated channel.
+_DEAD = 1e-8
+_MISMATCH = 2.5
+
+
+def whitening(kspace: KSpace, averages: np.ndarray, readout: float) -> tuple[np.ndarray | None, list[str]]:
+    """W of shape (coils, channels) that makes `samples @ W` white, or None if the noise is unknown; and notes.
+
+    `averages` counts the readouts in each line, (y, z, K), and `readout` is the share of a line that was sampled.
+    """
+    profiles = _outer_profiles(kspace, averages) / np.sqrt(readout)
+    # The near part of an oversampled margin is the likeliest to be empty; further out, the receiver's filter falls.
+    width = min(profiles.shape[1], kspace.kept[0] * 4 // 3)
+    estimated = _whitener(_quietest(profiles[:, centre(profiles.shape[1], width)]))
+    if estimated is not None and estimated.shape[1] < np.count_nonzero(profiles.any(axis=(0, 1))):
+        estimated = None
+    measured = None if kspace.noise is None else _whitener(kspace.noise)
+    if measured is None:
+        cause = "There are no noise lines" if kspace.noise is None else "The noise samples are too few"
+    elif estimated is not None and (ratio := _mismatch(measured, estimated, _quietest(profiles))):
+        cause = f"The noise in the data is {ratio:.3g} times that of the noise lines"
+    else:
+        return measured, []
+    if estimated is None:
+        return None, [f"{cause}, and the data gives no estimate: the coils are not whitened and there is no noise map."]
+    return estimated, [
+        f"{cause}, so the noise was estimated from the quietest part of outer k-space. "
+        "It is too high if the object spans the whole readout."
+    ]
+
+
+def _mismatch(measured: np.ndarray, estimated: np.ndarray, quiet: np.ndarray) -> float | None:
+    """The data's noise over that of the noise lines, if they are plainly on different scales."""
+    ratios = np.linalg.svd(np.linalg.pinv(estimated) @ measured, compute_uv=False)
+    # Signal can also raise the estimate, but not alike in every mix of coils, nor in the oversampled margin too.
+    margin = np.sqrt(np.mean(np.abs(quiet @ measured) ** 2) / 2)
+    higher = min(ratios[-1], margin) > _MISMATCH and ratios[0] < _MISMATCH * ratios[-1]
+    return float(np.median(ratios)) if higher or ratios[0] < 1 / _MISMATCH else None
+
+
+def _whitener(noise: np.ndarray) -> np.ndarray | None:
+    count, coils = noise.shape
+    if count < _FEWEST_SAMPLES_PER_COIL * coils or not noise.any():
+        return None
+    noise = noise.astype(np.complex128)
+    # Dividing by count - coils makes the inverse of the covariance unbiased, and that is what weights the coils.
+    powers, mixes = np.linalg.eigh(noise.conj().T @ noise / (2 * (count - coils)))
+    alive = powers > _DEAD * powers[-1]
+    return (mixes[:, alive] / np.sqrt(powers[alive])).astype(np.complex64)
+
+
+def _outer_profiles(kspace: KSpace, averages: np.ndarray) -> np.ndarray:
+    """The outer quarter of the lines, transformed along the readout: (lines, x, coils)."""
+    y, z, measurement = np.nonzero(averages)
+    ny, nz, _ = averages.shape
+    radius = np.hypot((y - ny // 2) / ny, 0 if kspace.multislice else (z - nz // 2) / nz)
+    outer = np.argsort(-radius, kind="stable")[: min(max(len(y) // 4, 2), _MOST_LINES)]
+    y, z, measurement = y[outer], z[outer], measurement[outer]
+    lines = kspace.data[:, y, z, :, measurement] * np.sqrt(averages[y, z, measurement])[:, None, None]
+    return to_image(lines, [1])
+
+
+def _quietest(profiles: np.ndarray) -> np.ndarray:
+    """The quietest tenth of the positions, as (samples, coils). That is noise alone if the object does not reach it."""
+    # Other lines rank the positions than are returned: ranking on the returned noise would bias it low.
+    quiet = np.argsort((np.abs(profiles[::2]) ** 2).sum(axis=(0, 2)))[: max(profiles.shape[1] // 10, 1)]
+    return profiles[1::2, quiet].reshape(-1, profiles.shape[2])

@@ -1,1 +1,0 @@
-"""Optimisers. They take plain callables and know nothing of MRI."""

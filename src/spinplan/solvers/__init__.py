@@ -1,1 +1,0 @@
-"""Batched small least-squares problems. Nothing here knows of MRI."""

@@ -1,0 +1,1 @@
+"""From files to results. Python, the command and studies all call these functions."""
