@@ -11,52 +11,9 @@ from pydicom.fileset import FileSet
 
 from spinplan.base.errors import InputError
 from spinplan.io.scanner.series import list_series, read_series
+from tests.io.made_files import PATTERN, curve, save_dicom, save_echoes
 
 ECHO, INVERSION, SPIN_LOCK = ("EchoTime",), ("InversionTime", "RepetitionTime"), ("SpinLockTime",)
-PATTERN = np.arange(48).reshape(6, 8)
-
-
-def save(folder, series, value, *, z=0, private=(), syntax=uid.ExplicitVRLittleEndian, **fields):
-    folder.mkdir(parents=True, exist_ok=True)
-    instance = len(list(folder.iterdir())) + 1
-    dataset = pydicom.Dataset()
-    dataset.set_pixel_data((PATTERN + value).astype(np.int16), "MONOCHROME2", 16)
-    dataset.update(
-        {
-            "SOPClassUID": uid.MRImageStorage,
-            "Modality": "MR",
-            "PatientName": "SECRET",
-            "StudyInstanceUID": "1.2.999",
-            "SeriesInstanceUID": f"1.2.999.{series}",
-            "SeriesNumber": series,
-            "SeriesDescription": "SECRET scan",
-            "InstanceNumber": instance,
-            "Manufacturer": "SIEMENS",
-            "ImageType": ["ORIGINAL", "PRIMARY", "M"],
-            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-            "ImagePositionPatient": [10, 20, 3 * z],
-            "PixelSpacing": [2, 1],
-            "SliceThickness": 2,
-        }
-        | fields
-    )
-    for element in private:
-        dataset.add_new(*element)
-    if syntax.is_compressed:
-        dataset.compress(syntax)
-    else:
-        dataset.file_meta.TransferSyntaxUID = syntax
-    dataset.save_as(folder / f"IM{instance:03}", enforce_file_format=True)
-    return folder / f"IM{instance:03}"
-
-
-def save_echoes(folder, series=1, slices=(0,), **options):
-    return [save(folder, series, 10 * te + z, z=z, EchoTime=te, **options) for te in (40, 10, 20) for z in slices]
-
-
-def curve(series):
-    """The values that `save` was given for the first slice."""
-    return series.data[0, -1, 0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -121,14 +78,14 @@ def test_several_candidates_are_listed_and_chosen(tmp_path, choice):
     save_echoes(tmp_path, 5, SeriesDescription="left knee")
     save_echoes(tmp_path, 7, SeriesDescription="right knee")
     assert [(row["series"], row["measurements"]) for row in list_series([tmp_path])] == [(5, 3), (7, 3)]
-    with pytest.raises(InputError, match=r"(?s)--series.*5  'left knee'.*7  'right knee'"):
+    with pytest.raises(InputError, match=r"(?s)`series`.*5  'left knee'.*7  'right knee'"):
         read_series([tmp_path], keys=ECHO)
     assert read_series([tmp_path], keys=ECHO, series=[choice]).description["series"] == [7]
 
 
 def test_two_runs_of_an_inversion_recovery_are_not_merged(tmp_path):
     for number, time in enumerate([50, 400, 900] * 2, 1):
-        save(tmp_path, number, number, InversionTime=time)
+        save_dicom(tmp_path, number, number, InversionTime=time)
     with pytest.raises(InputError, match="more than once"):
         read_series([tmp_path], keys=INVERSION)
     assert curve(read_series([tmp_path], keys=INVERSION, series=["4-6"])) == [4, 5, 6]
@@ -137,8 +94,8 @@ def test_two_runs_of_an_inversion_recovery_are_not_merged(tmp_path):
 @pytest.mark.parametrize("kind", [["DERIVED", "PRIMARY", "T2 MAP"], ["ORIGINAL", "PRIMARY", "T2_SE", "T2", "SE"]])
 def test_maps_and_other_scans_are_left_out_and_reported(tmp_path, kind):
     save_echoes(tmp_path, 3)
-    save(tmp_path, 3, 9999, EchoTime=0, ImageType=kind)
-    save(tmp_path, 1, 0, EchoTime=5, SeriesDescription="localizer", PixelSpacing=[4, 4])
+    save_dicom(tmp_path, 3, 9999, EchoTime=0, ImageType=kind)
+    save_dicom(tmp_path, 1, 0, EchoTime=5, SeriesDescription="localizer", PixelSpacing=[4, 4])
     series = read_series([tmp_path], keys=ECHO)
     assert curve(series) == [100, 200, 400]
     assert series.notes[:2] == (
@@ -166,8 +123,8 @@ def test_each_vendors_phase_gives_the_same_complex_image(tmp_path, vendor):
     }[vendor]
     for index, time in enumerate([900, 50]):
         common = {"Manufacturer": vendor, "InversionTime": time, "syntax": uid.ImplicitVRLittleEndian}
-        save(tmp_path, 2 * index + 1, time, **common, **magnitude_fields)
-        save(tmp_path, 2 * index + 2, 3200, **common, **phase_fields)
+        save_dicom(tmp_path, 2 * index + 1, time, **common, **magnitude_fields)
+        save_dicom(tmp_path, 2 * index + 2, 3200, **common, **phase_fields)
     expected = np.stack([((PATTERN + time) * np.exp(1j * radians))[::-1].T for time in (50, 900)], -1)
     np.testing.assert_allclose(read_series([tmp_path], keys=INVERSION).data[:, :, 0], expected, rtol=1e-6)
 
@@ -182,7 +139,9 @@ def test_each_vendors_phase_gives_the_same_complex_image(tmp_path, vendor):
 )
 def test_a_gain_change_that_cannot_be_undone_names_the_series(tmp_path, vendor, usual, odd):
     for number in (1, 2, 3):
-        save(tmp_path, number, 0, InversionTime=100 * number, Manufacturer=vendor, private=usual if number > 1 else odd)
+        save_dicom(
+            tmp_path, number, 0, InversionTime=100 * number, Manufacturer=vendor, private=usual if number > 1 else odd
+        )
     with pytest.raises(InputError, match=r"^(The receiver gain of )?series 1 "):
         read_series([tmp_path], keys=INVERSION)
 
@@ -191,7 +150,7 @@ def test_a_gain_change_that_cannot_be_undone_names_the_series(tmp_path, vendor, 
 def test_spin_lock_times_come_only_from_where_the_user_says(tmp_path, where):
     for number, time in enumerate([40, 0, 10], 1):
         private = [(0x001910A0, "DS", time)]
-        save(tmp_path, number, time, EchoTime=time, SeriesDescription=f"T1rho TSL{time}", private=private)
+        save_dicom(tmp_path, number, time, EchoTime=time, SeriesDescription=f"T1rho TSL{time}", private=private)
     untagged = read_series([tmp_path], keys=SPIN_LOCK, count=3)
     assert "SpinLockTime" not in untagged.header
     assert curve(untagged) == [40, 0, 10]

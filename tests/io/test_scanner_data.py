@@ -131,5 +131,5 @@ def test_echoes_in_one_file_each(data_dir):
 def test_hyperpolarized_arrays(data_dir, file, variables, options, shape):
     sources = [f"{data_dir / file}:{variable}" for variable in variables]
     assert read_series(sources, channels=2, **options).data.shape == shape
-    with pytest.raises(InputError, match="--axis" if "axis" in options else "schedule has 28"):
+    with pytest.raises(InputError, match="`axis`" if "axis" in options else "schedule has 28"):
         read_series(sources, channels=2, count=16 if "axis" in options else 28)

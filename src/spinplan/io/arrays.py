@@ -93,7 +93,7 @@ def _read_matlab(path: Path, variable: str | None) -> np.ndarray:
             raise InputError(f"{source} is empty.")
         if kind == "double":  # Version 5 stores whole-numbered doubles in the smallest integer type.
             dtype = np.result_type(dtype, np.float64)
-        # The reader drops axes of length one, which would shift the numbers that --axis takes.
+        # The reader drops axes of length one, which would shift the numbers that `axis` takes.
         return array.astype(dtype, copy=False).reshape(array.shape if fields else shape)
 
 

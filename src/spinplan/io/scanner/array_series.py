@@ -33,7 +33,7 @@ def read_arrays(sources: Sequence[str | Path], request: Request) -> Series:
         data = stack([read_array(source) for source in sources], sources, -1)
     paths = [split_source(source)[0] for source in sources]
     header = {}
-    for key, where in request.tags.items():
+    for key, where in request.keys.tags.items():
         values = [headers.number(headers.tagged_value(where, path, lambda _: None)) for path in paths]
         if None in values or len(values) != data.shape[-1]:
             raise InputError(f"{where!r} gives no {key} for each measurement: an array has only its file name.")

@@ -16,13 +16,13 @@ def measurement_axis(shape: tuple[int, ...], count: int | None, axis: int | None
     """The `axis` that the user named, else the only one of length `count`, else the last."""
     described = f"{source} has shape {shape_text(shape)}"
     if axis is not None and not -len(shape) <= axis < len(shape):
-        raise InputError(f"{described}, so --axis must be from 0 to {len(shape) - 1}.")
+        raise InputError(f"{described}, so `axis` must be from 0 to {len(shape) - 1}.")
     if axis is None:
         matches = [index for index, length in enumerate(shape) if length == count]
         if len(matches) > 1:
             raise InputError(
                 f"{described}, so axes {' and '.join(map(str, matches))} could each hold the {count} measurements. "
-                "Say which with --axis, counting from 0."
+                "Say which with `axis`, counting from 0."
             )
         axis = matches[0] if matches else -1
     if not fits(shape[axis], count, pulsed):

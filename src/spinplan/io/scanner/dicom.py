@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +11,19 @@ from spinplan.base.progress import track
 from spinplan.io.images import GRID_TOLERANCE
 from spinplan.io.scanner import headers
 from spinplan.io.scanner.dicom_frames import Frame, read_frames
+from spinplan.io.scanner.keys import HeaderKeys
 from spinplan.io.scanner.volumes import Volume
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SAME_POSITION_MM = 0.01
 
 
-def dicom_volumes(paths: Sequence[Path], tags: Mapping[str, str]) -> list[Volume]:
+def dicom_volumes(paths: Sequence[Path], keys: HeaderKeys) -> list[Volume]:
     """The volumes in these files. Axes run along columns, rows from the last, and the slice normal, as in dcm2niix."""
     stacks: dict[tuple[object, ...], list[list[Frame]]] = defaultdict(list)
     seen = set()
     for path in track(paths, "Reading headers", len(paths)):
-        for frame in read_frames(path, tags):
+        for frame in read_frames(path, keys):
             fields = frame.fields
             kind = (_series(frame), *fields["ImageType"], headers.component(fields), frame.shape, *frame.values.items())
             # A copy of a file is no second measurement.
@@ -93,4 +94,5 @@ def _volume(slices: Sequence[Frame], fault: str | None) -> Volume:
         scaling=scaling,
         rescaled=first.rescaled,
         fault=fault,
+        direction=None if first.direction is None else _LPS_TO_RAS[:3, :3] @ first.direction,
     )

@@ -2,8 +2,7 @@
 
 import math
 import re
-import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.datadict import tag_for_keyword
-from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder, iter_pixels
 
 from spinplan.base import limits
 from spinplan.base.errors import InputError
 from spinplan.io.arrays import check_size
-from spinplan.io.scanner import headers
+from spinplan.io.scanner import dicom_diffusion, headers
+from spinplan.io.scanner.dicom_header import FrameHeader, frame_headers
+from spinplan.io.scanner.keys import HeaderKeys
 from spinplan.io.scanner.volumes import Piece, Pixels
 from spinplan.io.text import reading
 
@@ -27,8 +26,6 @@ _PHILIPS_RESCALE_INTERCEPT, _PHILIPS_RESCALE_SLOPE = 0x20051409, 0x2005140A
 _GE_COMPONENT, _GE_GAINS = 0x0043102F, (0x0019108A, 0x0019108B)
 _SIEMENS_TILES, _SIEMENS_PROTOCOL = 0x0019100A, (0x00291020, 0x00211019, 0x00291120)
 _SIEMENS_GAINS = re.compile(rb"(sRXSPEC\.lGain|dOverallImageScale\w*Factor)\s*=\s*([-+.\w]+)")
-_PRIVATE_B_VALUE = {"Siemens": 0x0019100C, "GE": 0x00431039, "Philips": 0x20011003}
-_ENHANCED_NAMES = {"EchoTime": "EffectiveEchoTime", "InversionTime": "InversionTimes", "ImageType": "FrameType"}
 _COPIED = (
     "Manufacturer SeriesNumber SeriesDescription SeriesInstanceUID StudyInstanceUID SOPInstanceUID "
     "ScanningSequence MRAcquisitionType ComplexImageComponent ImageType"
@@ -48,35 +45,10 @@ class Frame:
     values: dict[str, float]
     instance: tuple[float, ...]
     rescaled: bool
+    direction: np.ndarray | None
 
 
-@dataclass(frozen=True)
-class _Header:
-    """A frame's elements, in layers from its own to the whole file's."""
-
-    layers: Sequence[pydicom.Dataset]
-
-    def get(self, name: str | int) -> Any:
-        """The value of a keyword, a tag, or a tag written as gggg,eeee."""
-        if isinstance(name, str) and (match := re.fullmatch(r"\(?([0-9a-f]{4}), ?([0-9a-f]{4})\)?", name, re.I)):
-            name = int(match[1] + match[2], 16)
-        tags = [name] if isinstance(name, int) else map(tag_for_keyword, (_ENHANCED_NAMES.get(name, name), name))
-        for tag in filter(None, tags):
-            for layer in self.layers:
-                if tag in layer and not layer[tag].is_empty:
-                    return layer[tag].value
-        return None
-
-    def number(self, name: str | int, packed: str | None = None) -> float | None:
-        """The first number. A private element whose type was lost is bytes: text, or `packed` as in `struct`."""
-        value = self.get(name)
-        if isinstance(value, bytes):
-            binary = packed is not None and len(value) == struct.calcsize(packed)
-            value = struct.unpack(str(packed), value) if binary else value.split(b"\\")
-        return headers.number(value[0] if isinstance(value, MultiValue | list | tuple) else value)
-
-
-def read_frames(path: Path, tags: Mapping[str, str]) -> list[Frame]:
+def read_frames(path: Path, keys: HeaderKeys) -> list[Frame]:
     """The slices of an MR image; none for any other object, such as a report, a directory or a screenshot."""
     with reading(path, "DICOM"):
         dataset = pydicom.dcmread(path, defer_size="256 KB", force=True)
@@ -93,18 +65,18 @@ def read_frames(path: Path, tags: Mapping[str, str]) -> list[Frame]:
         check_size((count, dataset.Rows, dataset.Columns), item_bytes, path.stat().st_size, path)
         limits.VOXELS.check(dataset.Rows * dataset.Columns, path)
 
-        frame_headers = _frame_headers(dataset)
-        if any(header.get("ImageOrientationPatient") is None for header in frame_headers):
+        described = frame_headers(dataset)
+        if any(header.get("ImageOrientationPatient") is None for header in described):
             if kind in _MR_IMAGE_CLASSES:
                 raise InputError(f"{path} gives no slice orientation. Export it again with its geometry.")
             return []
-        if len(frame_headers) != count:
-            raise InputError(f"{path} holds {count} frames, but describes {len(frame_headers)}. Export it again.")
-        rescales = [_rescale(header) for header in frame_headers]
+        if len(described) != count:
+            raise InputError(f"{path} holds {count} frames, but describes {len(described)}. Export it again.")
+        rescales = [_rescale(header) for header in described]
         tiles, normal = _mosaic(dataset, path)
         pixels = Pixels(path, np.dtype(np.float32), partial(_read_slices, path, rescales, tiles))
-        gain = _receiver_gain(frame_headers[0])
-        frames = [_frame(header, pixels, index, gain, tags) for index, header in enumerate(frame_headers)]
+        gain = _receiver_gain(described[0])
+        frames = [_frame(header, pixels, index, gain, keys) for index, header in enumerate(described)]
         return _split_mosaic(frames[0], tiles, normal) if tiles > 1 else frames
 
 
@@ -113,25 +85,14 @@ def _transfer_syntax(dataset: pydicom.Dataset) -> pydicom.uid.UID:
     return dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
 
 
-def _frame_headers(dataset: pydicom.Dataset) -> list[_Header]:
-    def items(groups: pydicom.Dataset) -> list[pydicom.Dataset]:
-        # The standard's groups take precedence over a vendor's private copy.
-        found = [element for element in groups if element.VR == "SQ" and element.value]
-        return [element.value[0] for element in sorted(found, key=lambda element: element.tag.is_private)]
-
-    shared = [item for groups in dataset.get("SharedFunctionalGroupsSequence", ()) for item in items(groups)]
-    own = [items(groups) for groups in dataset.get("PerFrameFunctionalGroupsSequence", ())] or [[]]
-    return [_Header([*layers, *shared, dataset]) for layers in own]
-
-
-def _rescale(header: _Header) -> tuple[float, float]:
+def _rescale(header: FrameHeader) -> tuple[float, float]:
     slope, intercept = header.number("RescaleSlope"), header.number("RescaleIntercept")
     if slope is None and header.get(_PHILIPS_SCALE_SLOPE) is not None:
         slope, intercept = header.number(_PHILIPS_RESCALE_SLOPE), header.number(_PHILIPS_RESCALE_INTERCEPT)
     return slope or 1.0, intercept or 0.0
 
 
-def _receiver_gain(header: _Header) -> Any:
+def _receiver_gain(header: FrameHeader) -> Any:
     """The settings that scale the signal by an amount which the header does not give."""
     vendor = headers.vendor({"Manufacturer": header.get("Manufacturer")})
     if vendor == "GE":
@@ -141,7 +102,7 @@ def _receiver_gain(header: _Header) -> Any:
     return sorted({setting for text in protocols for setting in _SIEMENS_GAINS.findall(text)}) if protocols else None
 
 
-def _frame(header: _Header, pixels: Pixels, index: int, gain: Any, tags: Mapping[str, str]) -> Frame:
+def _frame(header: FrameHeader, pixels: Pixels, index: int, gain: Any, keys: HeaderKeys) -> Frame:
     fields = {name: value for name in _COPIED.split() if (value := header.get(name)) is not None}
     fields |= {"ImageType": headers.words(fields.get("ImageType")), "ReceiverGain": gain}
     fields["Units"] = str(header.get("RescaleType"))
@@ -154,12 +115,10 @@ def _frame(header: _Header, pixels: Pixels, index: int, gain: Any, tags: Mapping
     # Philips phase is in milliradians on display, whatever the scale slope.
     factor = None if headers.component(fields) == "phase" else headers.philips_factor(fields)
 
-    values = {key: header.number(key) for key in headers.UNITS}
-    if values["DiffusionBValue"] is None and vendor:
-        private = header.number(_PRIVATE_B_VALUE[vendor], "<f" if vendor == "Philips" else None)
-        values["DiffusionBValue"] = private and private % 1e9  # GE may add a flag of 10⁹.
-    for key, where in tags.items():
-        values[key] = headers.number(headers.tagged_value(where, pixels.path, header.get))
+    values = {key: header.number(key) for key in keys.settings}
+    values["DiffusionBValue"] = dicom_diffusion.b_value(header, vendor)
+    for key in values.keys() & keys.tags.keys():
+        values[key] = headers.number(headers.tagged_value(keys.tags[key], pixels.path, header.get))
 
     across, down = np.array(header.get("ImageOrientationPatient"), float).reshape(2, 3)
     row_spacing, column_spacing = map(float, header.get("PixelSpacing"))
@@ -168,6 +127,7 @@ def _frame(header: _Header, pixels: Pixels, index: int, gain: Any, tags: Mapping
     position = np.array(header.get("ImagePositionPatient"), float).reshape(3)
     if not np.isfinite(position).all() or not 0 < abs(np.linalg.det(steps)) < np.inf:
         raise InputError(f"{pixels.path} gives no valid slice geometry. Export it again.")
+    axes = steps / np.linalg.norm(steps, axis=0)
     return Frame(
         piece=Piece(pixels, index, factor or 1.0),
         shape=(header.get("Columns"), header.get("Rows")),
@@ -177,6 +137,7 @@ def _frame(header: _Header, pixels: Pixels, index: int, gain: Any, tags: Mapping
         values={key: round(value, 6) for key, value in values.items() if value is not None},
         instance=(header.number("TemporalPositionIndex") or 0, header.number("InstanceNumber") or 0, index),
         rescaled=intercept != 0,
+        direction=dicom_diffusion.direction(header, vendor, axes, keys.tags.get(headers.DIRECTION)),
     )
 
 
@@ -187,7 +148,7 @@ def _mosaic(dataset: pydicom.Dataset, path: Path) -> tuple[int, np.ndarray | Non
     from nibabel.nicom import csareader
 
     private = csareader.get_csa_header(dataset)
-    tiles = (private and csareader.get_n_mosaic(private)) or _Header([dataset]).number(_SIEMENS_TILES, "<H")
+    tiles = (private and csareader.get_n_mosaic(private)) or FrameHeader([dataset]).number(_SIEMENS_TILES, "<H")
     if not tiles or not 0 < tiles <= min(dataset.Rows * dataset.Columns, 2**16):
         raise InputError(f"{path} is a mosaic that does not give its number of slices. Export it with private tags.")
     return int(tiles), csareader.get_slice_normal(private) if private else None

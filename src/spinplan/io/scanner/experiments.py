@@ -34,7 +34,7 @@ def summarise(group: Group) -> dict[str, Any]:
         "measurements": _measurements(group),
         "components": sorted({volume.component for volume in group}),
         "derived": first.is_map,
-        "header": {key: values for key in headers.UNITS if (values := distinct(group, key))},
+        "header": {key: values for key in headers.SETTINGS if (values := distinct(group, key))},
         "files": len({piece.pixels.path for volume in group for piece in volume.pieces}),
     }
 
@@ -52,11 +52,12 @@ def select_series(volumes: Sequence[Volume], choices: Sequence[str], key: str | 
             else:
                 matches = matches or [volume for volume in volumes if part.lower() in volume.title.lower()]
             if not matches:
-                raise InputError(f"--series {part} matches nothing. There are:{_listing(split_series(volumes), key)}")
+                listing = _listing(split_series(volumes), key)
+                raise InputError(f'`series="{part}"` matches nothing. There are:{listing}')
             chosen.update(matches)
     group = [volume for volume in volumes if volume in chosen]
     if len({volume.study for volume in group}) > 1 and len(_candidates(group, key)) > 1:
-        raise InputError(f"--series matches scans of several studies. Give one study's folder.{_listing([group], key)}")
+        raise InputError(f"`series` matches scans of several studies. Give one study's folder.{_listing([group], key)}")
     return group
 
 
@@ -75,7 +76,7 @@ def choose_experiment(volumes: Group, key: str | None, count: int | None, notes:
     """The one experiment among a folder's volumes in which `key` can vary."""
     candidates = _candidates(volumes, key)
     if len(candidates) > 1:
-        raise InputError(f"Several series could be meant. Choose with --series:{_listing(candidates, key)}")
+        raise InputError(f"Several series could be meant. Choose with `series`:{_listing(candidates, key)}")
     chosen = set(candidates[0] if candidates else volumes)
     group = [volume for volume in volumes if volume in chosen]
     series = _with_components(group)
@@ -84,7 +85,7 @@ def choose_experiment(volumes: Group, key: str | None, count: int | None, notes:
     if sum(times > 1 for times in times_measured.values()) > 1 and count != _measurements(group):
         raise InputError(
             "The experiment seems to have been run more than once. "
-            f"Choose one run with --series, or name all the series if they are repeats:{_listing(series, key)}"
+            f"Choose one run with `series`, or name all the series if they are repeats:{_listing(series, key)}"
         )
     if others := [volume for volume in volumes if volume not in chosen]:
         notes.append(f"Left out {_amount(others)}: not part of this experiment.")
@@ -117,7 +118,7 @@ def _with_components(volumes: Sequence[Volume]) -> list[Group]:
                 parts.isdisjoint(volume.component for volume in group)
                 and group[0].study == series[0].study
                 and _protocol(group[0]) & _protocol(series[0]) >= _sequence(series[0])
-                and all(set(distinct(series, key)) <= set(distinct(group, key)) for key in headers.UNITS)
+                and all(set(distinct(series, key)) <= set(distinct(group, key)) for key in series[0].values)
                 and (_same_place(group[0], series[0]) or _stem(group[0]) == _stem(series[0]))
             ):
                 group += series

@@ -10,8 +10,8 @@ from spinplan.base.errors import InputError
 
 Fields = Mapping[str, Any]
 
-#: The acquisition values that are read, with the unit that they are given in.
-UNITS = {
+#: The settings that are always read, with their units. A model may ask for any other key.
+SETTINGS = {
     "SpinLockTime": "ms",
     "InversionTime": "ms",
     "EchoTime": "ms",
@@ -19,6 +19,12 @@ UNITS = {
     "FlipAngle": "deg",
     "RepetitionTime": "ms",
 }
+#: The key of the diffusion gradient's direction, which has three numbers for each measurement.
+DIRECTION = "DiffusionGradientOrientation"
+#: The unit of every key that is read without being asked for.
+UNITS = SETTINGS | {DIRECTION: ""}
+#: A DICOM tag as users write it: gggg,eeee.
+DICOM_TAG = re.compile(r"\(?(?P<group>[0-9a-f]{4}), ?(?P<element>[0-9a-f]{4})\)?", re.IGNORECASE)
 
 _COMPONENTS = {
     "phase": {"P", "PHASE"},
@@ -42,6 +48,12 @@ def number(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return result if math.isfinite(result) else None
+
+
+def is_private_tag(key: str) -> bool:
+    """Whether the key is a DICOM tag of a vendor's own, which are those of the odd groups."""
+    match = DICOM_TAG.fullmatch(key)
+    return match is not None and int(match["group"], 16) % 2 == 1
 
 
 def words(value: Any) -> list[str]:

@@ -1,7 +1,7 @@
 """An experiment's volumes paired into measurements, and checked to be comparable."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from spinplan.base.errors import InputError
 from spinplan.io.arrays import shape_text
 from spinplan.io.images import same_grid
 from spinplan.io.scanner import headers
+from spinplan.io.scanner.keys import HeaderKeys
 from spinplan.io.scanner.volumes import Volume, distinct, listed
 
 #: One volume, or the two that make a complex one.
@@ -53,7 +54,7 @@ def check_grid(volumes: Sequence[Volume]) -> None:
             cause = f"is {shape_text(odd.shape)}, not {shape_text(usual.shape)} like"
             raise InputError(
                 f"{odd.name} {cause if odd.shape != usual.shape else 'lies in another position than'} {usual.name}. "
-                "Check for missing files, choose matching series with --series, or resample to one grid."
+                "Check for missing files, choose matching series with `series`, or resample to one grid."
             )
 
 
@@ -67,7 +68,7 @@ def check_gain(volumes: Sequence[Volume]) -> None:
         odd = next(volume for volume in known if volume not in same)
         raise InputError(
             f"The receiver gain of {odd.name} differs from that of {same[0].name}, and the header does not say by "
-            "how much the signal changes. Leave it out with --series, or scan again with the gain held fixed."
+            "how much the signal changes. Leave it out with `series`, or scan again with the gain held fixed."
         )
     philips = [volume for volume in signals if headers.vendor(volume.fields) == "Philips"]
     unscaled = [volume for volume in philips if headers.philips_factor(volume.fields) is None]
@@ -83,7 +84,7 @@ def drop_odd_ones(
     measurements: list[Measurement], keys: Sequence[str], ignored: Sequence[str], notes: list[str]
 ) -> list[Measurement]:
     """Leave out the few measurements in which a value that the model does not use differs; refuse if there are many."""
-    for key, unit in headers.UNITS.items():
+    for key, unit in headers.SETTINGS.items():
         values = _values(measurements, key)
         if key in keys or np.isnan(values).all():
             continue
@@ -103,8 +104,8 @@ def drop_odd_ones(
         if len(values) < 4 or len(odd) > max(1, len(values) // 10):
             raise InputError(
                 f"{varied}, as in {measurements[odd[0]][0].name}, but the model does not use it. "
-                "Check the model, or choose with --series the series in which it is constant. "
-                f"If it does not change the signal, give --ignore {key}."
+                "Check the model, or choose with `series` the series in which it is constant. "
+                f'If it does not change the signal, give `ignore=["{key}"]`.'
             )
         for volume in (measurements[index][0] for index in odd):
             series = "" if volume.number is None else f" of series {volume.number}"
@@ -117,12 +118,23 @@ def drop_odd_ones(
     return measurements
 
 
-def collect_header(
-    measurements: Sequence[Measurement], keys: Sequence[str], tags: Mapping[str, str]
-) -> dict[str, np.ndarray]:
+def collect_directions(measurements: Sequence[Measurement]) -> np.ndarray | None:
+    """The diffusion directions (K, 3), zero where there is no weighting; None unless every weighted image has one."""
+    directions = np.zeros((len(measurements), 3))
+    for index, (volume, *_) in enumerate(measurements):
+        weighted = volume.values.get("DiffusionBValue", 0) > 0
+        if volume.direction is None:
+            if weighted:
+                return None
+        elif weighted or volume.format == "NIfTI":
+            directions[index] = volume.direction
+    return directions if directions.any() else None
+
+
+def collect_header(measurements: Sequence[Measurement], keys: HeaderKeys) -> dict[str, np.ndarray]:
     """The values of each key that all the measurements have."""
-    header = {}
-    for key in dict.fromkeys([*headers.UNITS, *tags]):
+    header, tags = {}, keys.tags
+    for key in keys.settings:
         values = _values(measurements, key)
         missing = np.flatnonzero(np.isnan(values))
         if missing.size and key in tags:
@@ -130,7 +142,7 @@ def collect_header(
         if key == "DiffusionBValue" and 0 < missing.size < len(values) and measurements[0][0].format == "DICOM":
             values[missing] = 0  # GE writes no b-value for an image without diffusion weighting.
         # Scanners write zero for a setting that the sequence does not have.
-        if not np.isnan(values).any() and (values.any() or key in tags or (key == "FlipAngle" and key in keys)):
+        if not np.isnan(values).any() and (values.any() or key in tags or (key == "FlipAngle" and key in keys.used)):
             header[key] = values
     return header
 

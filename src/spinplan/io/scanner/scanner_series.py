@@ -13,11 +13,13 @@ from spinplan.io.nifti import beside, open_nifti
 from spinplan.io.scanner import headers
 from spinplan.io.scanner.array_series import apparent_components
 from spinplan.io.scanner.axes import channels_and_frames, fits, measurement_axis
+from spinplan.io.scanner.directions import along_image_axes
 from spinplan.io.scanner.experiments import choose_experiment, drop_maps, select_series
 from spinplan.io.scanner.measurements import (
     Measurement,
     check_gain,
     check_grid,
+    collect_directions,
     collect_header,
     drop_odd_ones,
     pair_components,
@@ -31,9 +33,9 @@ from spinplan.io.scanner.volumes import Volume, distinct, listed, series_numbers
 
 def read_scanner_files(paths: Sequence[Path], request: Request) -> Series:
     """The one experiment that the files and folders hold, or that the request chooses."""
-    found = find_volumes(paths, request.tags, request.sidecars)
+    found = find_volumes(paths, request.keys, request.sidecars)
     notes = list(found.notes)
-    key = request.keys[0] if request.keys else _most_varied(found.volumes)
+    key = request.keys.main or _most_varied(found.volumes)
     volumes = drop_maps(select_series(found.volumes, request.series, key) if request.series else found.volumes, notes)
     folders = [path for path in paths if path.is_dir()]
     if folders and not request.series and len(paths) == 1:
@@ -43,13 +45,13 @@ def read_scanner_files(paths: Sequence[Path], request: Request) -> Series:
     if request.channels:
         raise InputError(f"The model has {request.channels} channels. Give one file or folder for each, in order.")
     if request.axis not in (None, -1, 3):
-        raise InputError("--axis is for a single array or NIfTI file. Here the files give the measurements.")
+        raise InputError("`axis` is for a single array or NIfTI file. Here the files give the measurements.")
     return _read_volumes(volumes, found, request, notes, one_by_one=len(paths) > 1)
 
 
 def _most_varied(volumes: Sequence[Volume]) -> str:
     measured = [volume for volume in volumes if not volume.is_map]
-    return max(headers.UNITS, key=lambda key: len(distinct(measured, key)))
+    return max(headers.SETTINGS, key=lambda key: len(distinct(measured, key)))
 
 
 def _read_volumes(
@@ -63,8 +65,8 @@ def _read_volumes(
     volumes = sorted(volumes, key=lambda volume: min(found.ranks[piece.pixels.path] for piece in volume.pieces))
     measurements = pair_components(volumes, notes)
     earlier = len(notes)
-    if request.keys:
-        measurements = drop_odd_ones(measurements, request.keys, request.ignored, notes)
+    if request.keys.used:
+        measurements = drop_odd_ones(measurements, request.keys.used, request.ignored, notes)
     if not fits(len(measurements), request.count, request.pulsed):
         raise InputError(
             f"The files hold {len(measurements)} measurements, but the schedule has {request.count}. "
@@ -73,11 +75,15 @@ def _read_volumes(
     measurements = _order(measurements, request, notes, one_by_one)
     used = [volume for measurement in measurements for volume in measurement]
     check_gain(used)
-    header = collect_header(measurements, request.keys, request.tags)
+    header = collect_header(measurements, request.keys)
     data, affine = read_pixels(measurements, notes), used[0].affine
     if affine is not None and _is_slab(used[0]):
         turn = orientations.io_orientation(affine)
         data, affine = orientations.apply_orientation(data, turn), affine @ orientations.inv_ornt_aff(turn, data.shape)
+    if (directions := collect_directions(measurements)) is not None:
+        if used[0].format == "DICOM" and affine is not None:
+            directions = along_image_axes(directions, affine)
+        header[headers.DIRECTION] = directions
     return _from_volumes(data, affine, header, notes, used)
 
 
@@ -95,11 +101,11 @@ def _order(measurements: list[Measurement], request: Request, notes: list[str], 
     in_one_nifti = firsts[0].format == "NIfTI" and len({volume.path for volume in firsts}) == 1
     if in_one_nifti or (one_by_one and request.count is not None):
         return measurements
-    key = request.keys[0] if request.keys else _most_varied(firsts)
+    key = request.keys.main or _most_varied(firsts)
     if all(key in volume.values for volume in firsts) and len(distinct(firsts, key)) > 1:
         measurements = sorted(measurements, key=lambda measurement: measurement[0].values[key])
         values = [first.values[key] for first, *_ in measurements]
-        notes.append(f"Sorted by {key}: {listed(values)} {headers.UNITS.get(key, '')}".rstrip() + ".")
+        notes.append(f"Sorted by {key}: {request.keys.quantity(key, listed(values))}.")
     elif not one_by_one and len(measurements) > 1:
         if len(numbers) > 1:
             rule = f"series number ({listed(series_numbers(firsts))})"
@@ -119,9 +125,9 @@ def _read_one_nifti(volumes: list[Volume], request: Request, notes: list[str]) -
         return _read_volumes(volumes, FoundVolumes(volumes, {path: 0}, []), replace(request, axis=None), notes, False)
 
     pair_components(volumes, notes)  # Refuses phase alone.
-    values = sidecar_values(path, volume.fields, request.tags)
+    values = sidecar_values(path, volume.fields, request.keys)
     count = count or next((len(numbers) for numbers in values.values() if len(numbers) > 1), None)
-    described_as_one = bool(request.keys) and len(values.get(request.keys[0], ())) == 1
+    described_as_one = request.keys.main in values and len(values[request.keys.main]) == 1
     data = nifti.read()
     data *= volume.pieces[0].factor
     if len(shape) == 4 and shape[3] == 1:
@@ -138,7 +144,7 @@ def _read_one_nifti(volumes: list[Volume], request: Request, notes: list[str]) -
         notes.append(f"Axis {axis} holds the measurements.")
         # A spatial axis that held the measurements stays, with length one, so that the affine still applies.
         data = np.swapaxes(data[..., None], axis, -1) if axis < 3 else np.moveaxis(data, axis, -1)
-    header = sidecar_header(path, volume.fields, request.tags, data.shape[-1])
+    header = sidecar_header(path, volume.fields, request.keys, data.shape[-1])
     return _from_volumes(data, nifti.affine, header, notes, [volume])
 
 
@@ -147,7 +153,8 @@ def _from_volumes(
 ) -> Series:
     files = list(dict.fromkeys(piece.pixels.path for volume in used for piece in volume.pieces))
     if used[0].format == "NIfTI":
-        files += [file for path in files for suffix in (".json", ".bval") if (file := beside(path, suffix)).exists()]
+        companions = [beside(path, suffix) for path in files for suffix in (".json", ".bval", ".bvec")]
+        files += [file for file in companions if file.exists()]
     scaling = list(dict.fromkeys(volume.scaling for volume in used if volume.scaling))
     components = list(dict.fromkeys(volume.component for volume in used))
     description = {

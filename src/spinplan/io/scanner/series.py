@@ -13,11 +13,13 @@ from nibabel.affines import voxel_sizes
 
 from spinplan.base import limits
 from spinplan.base.errors import InputError
+from spinplan.base.units import convertible, factor
 from spinplan.io.arrays import is_array_file, split_source
 from spinplan.io.images import same_grid
 from spinplan.io.scanner import headers
 from spinplan.io.scanner.array_series import read_arrays, stack
 from spinplan.io.scanner.experiments import split_series, summarise
+from spinplan.io.scanner.keys import HeaderKeys
 from spinplan.io.scanner.request import Request, Series
 from spinplan.io.scanner.scanner_series import read_scanner_files
 from spinplan.io.scanner.sources import find_volumes
@@ -29,6 +31,7 @@ def read_series(
     sources: str | Path | Sequence[str | Path],
     *,
     keys: Sequence[str] = (),
+    key_units: Mapping[str, str] = MappingProxyType({}),
     count: int | None = None,
     channels: int | None = None,
     axis: int | None = None,
@@ -42,6 +45,9 @@ def read_series(
     Args:
         sources: With `channels`, one for each channel or one array that holds them all.
         keys: The header keys that the model uses, the main one first. With none, whichever varies most is the main.
+            Any sidecar key, DICOM keyword or tag `gggg,eeee` may be one.
+        key_units: The unit in which to give a key. A time is taken to be in seconds in a sidecar and in ms in DICOM.
+            Any other quantity of the model's own is taken to be in this unit already.
         count: The length of a schedule that the user gave. It finds an array's measurement axis.
         channels: The number of channels, for a model that has them.
         axis: The measurement axis of an array, counted from 0.
@@ -54,7 +60,8 @@ def read_series(
     sources = [sources] if isinstance(sources, str | Path) else sources
     if not sources:
         raise InputError("No data was given. Name a folder, NIfTI files, a .npy file or file.mat:variable.")
-    request = Request(keys, count, channels, axis, series, tags, ignored, sidecars, pulsed=channels is not None)
+    header_keys = HeaderKeys(keys, key_units, tags)
+    request = Request(header_keys, count, channels, axis, series, ignored, sidecars, pulsed=channels is not None)
     # Real headers break the standard in harmless ways, and the libraries' warnings quote them, patient details too.
     with warnings.catch_warnings(action="ignore"):
         result = _read_channels(sources, request) if len(sources) == channels else _read(sources, request)
@@ -66,14 +73,30 @@ def read_series(
         notes += (f"The schedule has {count} values for {length} frames: {count // length} pulses a frame.",)
     sizes = None if result.affine is None else np.round(voxel_sizes(result.affine), 4).tolist()
     facts = {"shape": list(grid), "measurements": length, "voxel_size_mm": sizes}
-    return replace(result, notes=tuple(dict.fromkeys(notes)), description=result.description | facts)
+    result = replace(result, notes=tuple(dict.fromkeys(notes)), description=result.description | facts)
+    return _with_units(result, header_keys)
 
 
 def list_series(sources: Sequence[str | Path]) -> list[dict[str, Any]]:
     """What the DICOM and NIfTI headers say of each series, ready for JSON. `description` is the scanner's free text."""
     paths = [path for path, _ in map(split_source, sources) if not is_array_file(path)]
     with warnings.catch_warnings(action="ignore"):
-        return [summarise(group) for group in split_series(find_volumes(paths, {}, {}).volumes)] if paths else []
+        volumes = find_volumes(paths, HeaderKeys(), {}).volumes if paths else []
+    return [summarise(group) for group in split_series(volumes)]
+
+
+def _with_units(series: Series, keys: HeaderKeys) -> Series:
+    """The series with its header in the units that the model wants, and with every unit stated."""
+    file_format = series.description["format"]
+    header, units, stored_units = {}, {}, {}
+    for key, values in series.header.items():
+        held, wanted = keys.unit(key), keys.wanted_units.get(key)
+        units[key] = wanted if convertible(wanted, held) else held
+        header[key] = values * factor(held, units[key])
+        stored_units[key] = "s" if file_format == "NIfTI" and keys.in_seconds(key) else held
+    standard = [key for key in header if key not in keys.tags and not headers.is_private_tag(key)]
+    fixed_units = frozenset(standard if file_format == "DICOM" else ())
+    return replace(series, header=header, units=units, stored_units=stored_units, fixed_units=fixed_units)
 
 
 def _read(sources: Sequence[str | Path], request: Request) -> Series:

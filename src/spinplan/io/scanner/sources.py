@@ -9,6 +9,7 @@ from spinplan.base.errors import InputError
 from spinplan.io.nifti import is_nifti, read_sidecar
 from spinplan.io.outputs import written_files
 from spinplan.io.scanner import headers
+from spinplan.io.scanner.keys import HeaderKeys
 from spinplan.io.scanner.sidecars import nifti_volumes
 from spinplan.io.scanner.volumes import Volume, natural_key, series_numbers
 from spinplan.io.text import reading
@@ -23,9 +24,7 @@ class FoundVolumes:
     notes: list[str]
 
 
-def find_volumes(
-    sources: Sequence[Path], tags: Mapping[str, str], sidecars: Mapping[Path, headers.Fields]
-) -> FoundVolumes:
+def find_volumes(sources: Sequence[Path], keys: HeaderKeys, sidecars: Mapping[Path, headers.Fields]) -> FoundVolumes:
     """Read the header of every NIfTI and DICOM image. In a folder, other files are passed over."""
     ranks: dict[Path, int] = {}
     for rank, source in enumerate(sources):
@@ -35,12 +34,12 @@ def find_volumes(
     volumes, notes = [], []
     for path in filter(is_nifti, ranks):
         sidecar = overrides.get(path.resolve())
-        volumes += nifti_volumes(path, read_sidecar(path) if sidecar is None else sidecar, tags)
+        volumes += nifti_volumes(path, read_sidecar(path) if sidecar is None else sidecar, keys)
 
     if dicom := _dicom_files([path for path in ranks if not is_nifti(path)], sources):
         from spinplan.io.scanner.dicom import dicom_volumes
 
-        originals = dicom_volumes(dicom, tags)
+        originals = dicom_volumes(dicom, keys)
         numbers = series_numbers(originals)
         if any(volume.number in numbers for volume in volumes):
             notes.append("Read the DICOM files, and not the NIfTI files that were converted from them.")

@@ -35,6 +35,7 @@ class Volume:
     `fields` is its header in a sidecar's terms, and `values` its acquisition values in `headers.UNITS`. `study` and
     `series` only tell groups apart; like `title`, they may identify a patient and must reach no output. A `fault`
     is raised only if the volume is chosen, so that a flaw in another series does not stop the work.
+    `direction` is the diffusion gradient's: as in its `.bvec` for NIfTI, and in the patient's RAS frame for DICOM.
     """
 
     format: str
@@ -52,6 +53,7 @@ class Volume:
     scaling: str | None = None
     rescaled: bool = False
     fault: str | None = None
+    direction: np.ndarray | None = None
 
     @property
     def path(self) -> Path:
