@@ -5,7 +5,6 @@ from scipy.stats import qmc
 import spinplan as sp
 from spinplan.papers import PAPERS
 from spinplan.papers.flip_angles.experiment import FISHER, paper_scans
-from spinplan.papers.flip_angles.simulations import TRIALS
 from spinplan.planning.evaluation import bound_at
 
 # Pyruvate and lactate angles in the schedules that the authors stored (github.com/maidens/TMI-2015).
@@ -33,9 +32,9 @@ STORED = {
 }
 
 
-def rows(part, sheet, data=None):
+def rows(part, table, data=None):
     found = PAPERS["flip-angles"].reproduce([part], data).parts[part]
-    return {row["schedule"]: row for row in found.sheets[sheet].rows}
+    return {row["schedule"]: row for row in found.tables[table].rows}
 
 
 @pytest.mark.parametrize("name", STORED)
@@ -62,9 +61,11 @@ def test_bounds_of_the_five_schedules_and_a_design_that_beats_them():
 
 @pytest.mark.long
 def test_fisher_designs_have_the_lowest_error_at_the_noise_of_table1():
-    errors = {name: row["rmse"] for name, row in rows("estimates", "kPL_error").items()}
-    assert TRIALS >= 1000
-    assert max(errors.pop(FISHER), errors.pop("spinplan")) < min(errors.values())
+    found = rows("estimates", "kPL_error")
+    designs = [found.pop(FISHER), found.pop("spinplan")]
+    # The trials are enough to tell: the 95% intervals of both designs lie wholly below that of every rival.
+    assert all(row["low"] < row["rmse"] < row["high"] for row in [*designs, *found.values()])
+    assert max(row["high"] for row in designs) < min(row["low"] for row in found.values())
 
 
 @pytest.mark.long

@@ -6,15 +6,16 @@ import pytest
 
 from spinplan.cli import main
 from spinplan.papers import PAPERS
-from spinplan.papers.charts import Chart, Curve, Picture, Plot, draw
+from spinplan.papers.drawing import draw
+from spinplan.papers.figures import PaperFigure, Picture, Plot, PlottedCurve
 from spinplan.papers.study import Findings, FindingsTable, Paper, column
 
 
 def squares():
-    sheet = FindingsTable("Squares", [{"sides": (1, 2), "area": 5.0}], {"total area": column("area")})
-    plot = Plot("Area", "side", "area", [Curve("square", [1, 2], [1, 4], band=([0, 3], [2, 5]))], limits=(0, 6))
-    picture = Picture("Map", "area", np.eye(2), (0, 1), anatomy=np.eye(4), opacity=np.eye(2))
-    return Findings({"squares": sheet}, {"figure": Chart("Figure", [plot, picture])}, ["A remark."])
+    table = FindingsTable("Squares", [{"sides": (1, 2), "area": 5.0}], {"total area": column("area")})
+    plot = Plot("Area", "side", "area", [PlottedCurve("square", [1, 2], [1, 4], band=([0, 3], [2, 5]))], limits=(0, 6))
+    picture = Picture("Map", "area", "m²", np.eye(2), (0, 1), anatomy=np.eye(4), opacity=np.eye(2))
+    return Findings({"squares": table}, {"figure": PaperFigure("Figure", [plot, picture])}, ["A remark."])
 
 
 @pytest.fixture
@@ -39,9 +40,19 @@ def test_writes_tables_curves_and_figures(small_paper, tmp_path, capsys):
 
 
 def test_a_logarithmic_axis_fits_its_curves():
-    plot = Plot("Error", "noise", "error", [Curve("error", [1, 2], [1e-4, 0.1])], log="y")
-    low, high = draw(Chart("Figure", [plot])).axes[0].get_ylim()
+    plot = Plot("Error", "noise", "error", [PlottedCurve("error", [1, 2], [1e-4, 0.1])], log="y")
+    low, high = draw(PaperFigure("Figure", [plot])).axes[0].get_ylim()
     assert 1e-5 < low < 1e-4 and 0.1 < high < 1
+
+
+@pytest.mark.parametrize(("second", "shared"), [("ab", True), ("ba", False), ("cd", False)])
+def test_panels_share_a_legend_only_if_each_colour_has_one_meaning(second, shared):
+    def plot(labels):
+        return Plot("Area", "side", "area", [PlottedCurve(label, [1, 2], [1, 4]) for label in labels])
+
+    figure = draw(PaperFigure("Figure", [plot("ab"), plot(second)]))
+    assert bool(figure.legends) == shared
+    assert [axes.get_legend() is None for axes in figure.axes] == [shared, shared]
 
 
 @pytest.mark.parametrize(

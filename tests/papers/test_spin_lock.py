@@ -31,7 +31,7 @@ def test_network_is_at_most_three_tenths_of_a_point_above_table1(paper):
 
 
 def test_table1_at_the_high_snr_has_no_published_values_and_meets_the_bound():
-    low, high = (sheet.rows for sheet in findings("table1").sheets.values())
+    low, high = (table.rows for table in findings("table1").tables.values())
     assert len(low) == len(high) == 32
     assert (low[0]["published_mnae_nls"], high[0]["published_mnae_nls"]) == (0.086, None)
     # At a high SNR least squares reaches the bound, and a normal error has a mean size of √(2/π) deviations.
@@ -63,7 +63,7 @@ def test_the_papers_searches_come_near_its_schedules(search):
 
 
 def test_only_the_modified_bound_is_the_same_for_time_and_rate():
-    best = {row["cost"]: row["best_tsl"] for row in findings("curves").sheets["figure2_minima"].rows}
+    best = {row["cost"]: row["best_tsl"] for row in findings("curves").tables["figure2_minima"].rows}
     assert (best["crlb, t1rho"], best["crlb, r1rho"]) == (53, 36)
     assert best["modified-crlb, t1rho"] == best["modified-crlb, r1rho"] == 45
     assert abs(best["msf-mnae, t1rho"] - 45) <= 3
@@ -71,9 +71,9 @@ def test_only_the_modified_bound_is_the_same_for_time_and_rate():
 
 def test_phantom_study_says_that_it_is_simulated_and_favours_optimised_times():
     found = findings("phantom")
-    for name, result in {**found.sheets, **found.charts}.items():
+    for name, result in {**found.tables, **found.figures}.items():
         assert "simulated" in name and "simulated" in result.title
-    rows = {(row["schedule"], len(row["tsl"])): row for row in found.sheets["table2_simulated"].rows}
+    rows = {(row["schedule"], len(row["tsl"])): row for row in found.tables["table2_simulated"].rows}
     for count in (2, 3):
         assert rows["modified-crlb", count]["mnae_nls"] < rows["log", count]["mnae_nls"]
     assert np.all([[row["r2_nls"] > 0.999, row["r2_ann"] > 0.999] for row in rows.values()])

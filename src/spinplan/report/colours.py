@@ -16,23 +16,34 @@ STATUS = ("#cfe3d4", "#000000", "#2b2f36", "#d55e00", "#f0c000", "#b5588f", "#e1
 _RELAXATION_UNITS = ("ms", "s", "1/s", "1/ms")
 #: The first pattern that the name of a relaxation time or rate starts with decides.
 _RELAXATION = {r"[TR](2|1_?(rho|ρ))": "navia", r"[TR]1": "lipari"}
+#: The colour maps of relaxation times and rates.
 RELAXATION_MAPS = tuple(_RELAXATION.values())
+#: The levels of a colour map. A byte holds them and one more value, for a voxel with no estimate.
+_LEVELS = 255
 
 
 def colour_map(name: str, unit: str) -> str:
-    """The name of the colour map for a parameter."""
-    matches = [colours for pattern, colours in _RELAXATION.items() if re.match(pattern, name, re.IGNORECASE)]
-    if matches and unit in _RELAXATION_UNITS:
-        return matches[0]
+    """The name of the colour map for a parameter, for `palette`.
+
+    T1 and R1 get lipari; T2, T1rho and their rates get navia. Amplitudes are grey, and all else is in viridis.
+    """
+    if unit in _RELAXATION_UNITS:
+        for pattern, colours in _RELAXATION.items():
+            if re.match(pattern, name, re.IGNORECASE):
+                return colours
     return "gray" if unit == "a.u." else "viridis"
 
 
 @cache
 def palette(name: str) -> np.ndarray:
-    """The colours (levels, 3) of a colour map, from 0 to 1. "status" has one for each code, the others 255."""
+    """The red, green and blue (levels, 3) of one of Matplotlib's or Crameri's colour maps, from 0 to 1.
+
+    There are 255 levels. The name "status" gives one colour for each `Status` instead.
+    """
     if name == "status":
         return to_rgba_array(STATUS)[:, :3]
     if name in colormaps:
-        return colormaps[name](np.linspace(0, 1, 255))[:, :3]
+        return colormaps[name](np.linspace(0, 1, _LEVELS))[:, :3]
     # Importing cmcrameri would load pyplot and register its maps for the whole process.
-    return np.loadtxt(str(distribution("cmcrameri").locate_file(f"cmcrameri/cmaps/{name}.txt")))[1:]
+    table = distribution("cmcrameri").locate_file(f"cmcrameri/cmaps/{name}.txt")
+    return np.loadtxt(str(table))[-_LEVELS:]

@@ -10,6 +10,7 @@ from spinplan.papers.study import published
 PUBLISHED = published(__package__)
 #: The name of the authors' optimised schedule.
 FISHER = "fisher"
+#: The time between frames, and the time of each, in s.
 TR = 2.0
 TIMES = TR * np.arange(len(PUBLISHED["flip"][0]))
 TIME_AXIS = "time (s)"

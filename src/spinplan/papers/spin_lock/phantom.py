@@ -8,7 +8,7 @@ import numpy as np
 import spinplan as sp
 from spinplan.base.progress import track
 from spinplan.base.text import schedule
-from spinplan.papers.charts import Chart, Curve, Picture, Plot
+from spinplan.papers.figures import PaperFigure, Picture, Plot, PlottedCurve
 from spinplan.papers.spin_lock.experiment import (
     BOUNDS,
     ESTIMATORS,
@@ -19,6 +19,7 @@ from spinplan.papers.spin_lock.experiment import (
     SCHEDULE_COLUMNS,
     Times,
     fitter,
+    known_noise_at,
     noise_at,
     scan_at,
     score_columns,
@@ -28,6 +29,7 @@ from spinplan.papers.study import Findings, FindingsTable, Row
 from spinplan.planning.phantom import SimulatedPhantom
 from spinplan.workflows.subsets import subset_of
 
+#: All 16 times, whose fit is the reference.
 _ALL: Times = tuple(PUBLISHED["table2"][-1]["tsl"])
 #: The schedules that Figure 5 shows: an optimised pair, and the logarithmic one.
 _SHOWN: Sequence[Times] = ((1, 32), (1, 20))
@@ -36,22 +38,23 @@ _SCORES = ("mnae", "nrmse", "cv", "r2")
 
 def phantom() -> Findings:
     """Two scans of 16 times. Each schedule takes its images from them, and is scored against the fit of all 16."""
-    papers = PUBLISHED["table2"]
-    sheet = FindingsTable(
+    published_rows = PUBLISHED["table2"]
+    table = FindingsTable(
         "Table 2 on simulated tubes; in brackets, the published values from real ones",
-        [_scores(paper) for paper in track(papers, "Fitting simulated tubes", len(papers))],
+        [_scores(paper) for paper in track(published_rows, "Fitting simulated tubes", len(published_rows))],
         SCHEDULE_COLUMNS | score_columns(*_SCORES),
     )
     remark = (
         f"The tubes are simulated, at the paper's SNR {HIGH_SNR}. Their rates are exactly linear in the concentration "
         "and their only flaw is noise, so the published values are for orientation, not for agreement."
     )
-    charts = {"figure4_simulated": _regression(), "figure5_simulated": _pictures()}
-    return Findings({"table2_simulated": sheet}, charts, [remark, NETWORK_BIAS])
+    figures = {"figure4_simulated": _regression(), "figure5_simulated": _pictures()}
+    return Findings({"table2_simulated": table}, figures, [remark, NETWORK_BIAS])
 
 
 @cache
 def _repeats() -> list[SimulatedPhantom]:
+    """Two scans of the same tubes, with different noise."""
     scan = scan_at(_ALL)
     assumptions = sp.evaluate(scan, prior=PRIOR, noise=noise_at(HIGH_SNR)).assumptions
     return [sp.simulate_phantom(scan, "tubes", assumptions=assumptions, seed=seed) for seed in (1, 2)]
@@ -60,59 +63,73 @@ def _repeats() -> list[SimulatedPhantom]:
 @cache
 def _compared(times: Times, estimator: str) -> sp.Comparison:
     """The maps of both scans. The first is scored against the least-squares fit of all its images."""
-    indices, tubes = subset_of(scan_at(_ALL), {"tsl": times}), _repeats()[0].phantom
-    noise = sp.noise.Complex(sigma=noise_at(HIGH_SNR).sigmas(1, 1.0)[0])
-    maps = {
-        name: sp.fit(
+    indices = subset_of(scan_at(_ALL), {"tsl": times})
+    tubes = _repeats()[0].phantom
+    maps = {}
+    for name, repeat in zip(("first", "second"), _repeats(), strict=True):
+        fitted = sp.fit(
             scan_at(times),
             repeat.data[..., indices],
-            noise=noise,
+            noise=known_noise_at(HIGH_SNR),
             mask=tubes.labels > 0,
             bounds=BOUNDS,
             estimator=fitter(times, estimator),
-        )["T1rho"]
-        for name, repeat in zip(("first", "second"), _repeats(), strict=True)
-    }
+        )
+        maps[name] = fitted["T1rho"]
     reference = None if times == _ALL else _compared(_ALL, "nls").maps["first"]
     return sp.compare(maps, reference=reference, labels=tubes.labels, concentrations=tubes.concentrations, unit="ms")
 
 
 def _scores(paper: Row) -> Row:
-    figures: dict[str, float | None] = {}
-    for name in ESTIMATORS:
-        compared = _compared(tuple(paper["tsl"]), name)
+    """Our scores beside those in one row of the `paper`'s Table 2."""
+    scores: dict[str, float | None] = {}
+    for estimator in ESTIMATORS:
+        compared = _compared(tuple(paper["tsl"]), estimator)
         assert compared.repeatability is not None
-        error = compared.error.get("first")
-        scores = (None, None) if error is None else (error.mnae, error.nrmse)
-        values = (*scores, compared.repeatability.voxelwise, compared.regression["first"].r2)
-        figures |= {f"{score}_{name}": value for score, value in zip(_SCORES, values, strict=True)}
-    return {"schedule": paper["schedule"], "tsl": paper["tsl"], "simulated": True, **with_published(figures, paper)}
+        error = compared.error.get("first")  # all 16 times have no reference, and so no error
+        scores[f"mnae_{estimator}"] = None if error is None else error.mnae
+        scores[f"nrmse_{estimator}"] = None if error is None else error.nrmse
+        scores[f"cv_{estimator}"] = compared.repeatability.voxelwise
+        scores[f"r2_{estimator}"] = compared.regression["first"].r2
+    return {"schedule": paper["schedule"], "tsl": paper["tsl"], "simulated": True, **with_published(scores, paper)}
 
 
-def _regression() -> Chart:
+def _regression() -> PaperFigure:
     compared = _compared(_ALL, "nls")
-    line, agar = compared.regression["first"], np.array(list(compared.concentrations.values()))
+    line = compared.regression["first"]
+    agar = np.array(list(compared.concentrations.values()))
     curves = [
-        Curve("median of a simulated tube", agar, compared.rates["first"], "points"),
-        Curve(f"regression, R² = {line.r2:.5f}", agar, line.slope * agar + line.intercept),
+        PlottedCurve("median of a simulated tube", agar, compared.rates["first"], "points"),
+        PlottedCurve(f"regression, R² = {line.r2:.5f}", agar, line.slope * agar + line.intercept),
     ]
-    return Chart("Figure 4 on simulated tubes", [Plot("All 16 times", "agar (%)", "R1rho (1/s)", curves)])
+    return PaperFigure("Figure 4 on simulated tubes", [Plot("All 16 times", "agar (%)", "R1rho (1/s)", curves)])
 
 
-def _pictures() -> Chart:
-    def picture(title: str, times: Times) -> Picture:
-        return Picture(title, "T1rho (ms)", _compared(times, "nls").maps["first"][..., 0].T, PRIOR["T1rho"].support)
-
-    edges = np.arange(20, 72, 0.25)
-    histograms = [
-        Curve(f"{name} scan", edges[1:] - 0.125, np.histogram(values[np.isfinite(values)], edges)[0])
-        for name, values in _compared(_ALL, "nls").maps.items()
-    ]
-    panels: list[Picture | Plot] = [
-        picture("Reference, all 16 times", _ALL),
-        Plot("Reference maps", "T1rho (ms)", "voxels", histograms),
-    ]
+def _pictures() -> PaperFigure:
+    panels: list[Picture | Plot] = [_map_picture("Reference, all 16 times", _ALL), _histograms()]
     for times in _SHOWN:
-        errors, title = 100 * _compared(times, "nls").error_maps["first"][..., 0].T, f"{schedule(times, 2)} ms"
-        panels += [picture(title, times), Picture(f"{title} against the reference", "error (%)", errors, (-8, 8))]
-    return Chart("Figure 5 on simulated tubes", panels)
+        title = f"{schedule(times, 2)} ms"
+        errors = 100 * _as_shown(_compared(times, "nls").error_maps["first"])
+        panels.append(_map_picture(title, times))
+        panels.append(Picture(f"{title} against the reference", "error", "%", errors, limits=(-8, 8)))
+    return PaperFigure("Figure 5 on simulated tubes", panels)
+
+
+def _map_picture(title: str, times: Times) -> Picture:
+    values = _as_shown(_compared(times, "nls").maps["first"])
+    return Picture(title, "T1rho", "ms", values, PRIOR["T1rho"].support)
+
+
+def _as_shown(volume: np.ndarray) -> np.ndarray:
+    """The one slice of a map (x, y, 1), as rows and columns."""
+    return volume[..., 0].T
+
+
+def _histograms() -> Plot:
+    edges = np.arange(20, 72, 0.25)
+    centres = (edges[:-1] + edges[1:]) / 2
+    curves = []
+    for name, values in _compared(_ALL, "nls").maps.items():
+        counts, _ = np.histogram(values[np.isfinite(values)], edges)
+        curves.append(PlottedCurve(f"{name} scan", centres, counts))
+    return Plot("Reference maps", "T1rho (ms)", "voxels", curves)

@@ -24,23 +24,24 @@ from spinplan.papers.spin_lock.experiment import (
 )
 from spinplan.papers.study import Findings, FindingsTable, Row, column
 
+#: The numbers of spin-lock times in Table 1.
 COUNTS = (2, 3, 4, 5)
 _SCORES = ("mnae", "nrmse")
 
 
 def table1() -> Findings:
     """Both fitters on each of the 32 schedules, at both SNRs."""
-    sheets = {}
+    tables = {}
     for snr, source in ((LOW_SNR, "published values in brackets"), (HIGH_SNR, "no published values")):
-        papers = PUBLISHED["table1"]
-        rows = [_errors(paper, snr) for paper in track(papers, f"Table 1 at SNR {snr}", len(papers))]
+        published_rows = PUBLISHED["table1"]
+        rows = [_errors(paper, snr) for paper in track(published_rows, f"Table 1 at SNR {snr}", len(published_rows))]
         title = f"Table 1 at the paper's SNR {snr} (snr {noise_at(snr).snr:.4g}), {TRIALS:,} trials; {source}"
-        sheets[f"table1_snr{snr}"] = FindingsTable(title, rows, SCHEDULE_COLUMNS | score_columns(*_SCORES))
+        tables[f"table1_snr{snr}"] = FindingsTable(title, rows, SCHEDULE_COLUMNS | score_columns(*_SCORES))
     remark = (
         f"The paper's text gives errors for SNR {LOW_SNR} only. Those for SNR {HIGH_SNR} are in a supplement that "
         f"spinplan does not hold, so that table scores the schedules of SNR {LOW_SNR}."
     )
-    return Findings(sheets, remarks=[remark, NETWORK_BIAS])
+    return Findings(tables, remarks=[remark, NETWORK_BIAS])
 
 
 def designs() -> Findings:
@@ -70,9 +71,12 @@ def design_beside_paper(name: str, count: int, snr: float) -> Row:
         estimator=matched or None,
         bounds=BOUNDS,
     )
-    ours, theirs = tuple(int(time) for time in plan.scan.settings["tsl"]), paper_times(name, count)
+    ours = tuple(int(time) for time in plan.scan.settings["tsl"])
+    theirs = paper_times(name, count)
     score = "mnae" if plan.brief.criterion.relative else "nrmse"
-    error, paper_error = (getattr(error_of(times, matched or "nls", snr), score) for times in (ours, theirs))
+    estimator = matched or "nls"
+    error = getattr(error_of(ours, estimator, snr), score)
+    paper_error = getattr(error_of(theirs, estimator, snr), score)
     return {
         "schedule": name,
         "tsl": ours,
@@ -85,15 +89,13 @@ def design_beside_paper(name: str, count: int, snr: float) -> Row:
 
 
 def _errors(paper: Row, snr: float) -> Row:
-    figures = {
-        f"{score}_{name}": getattr(error_of(tuple(paper["tsl"]), name, snr), score)
-        for score, name in product(_SCORES, ESTIMATORS)
-    }
-    return {
-        "schedule": paper["schedule"],
-        "tsl": paper["tsl"],
-        **with_published(figures, paper if snr == LOW_SNR else {}),
-    }
+    """Our errors for the schedule in one row of the `paper`'s Table 1, whose own are those at the low SNR."""
+    scores = {}
+    for score, estimator in product(_SCORES, ESTIMATORS):
+        error = error_of(tuple(paper["tsl"]), estimator, snr)
+        scores[f"{score}_{estimator}"] = getattr(error, score)
+    theirs = paper if snr == LOW_SNR else {}
+    return {"schedule": paper["schedule"], "tsl": paper["tsl"], **with_published(scores, theirs)}
 
 
 def _designs(names: Sequence[str], snr: float) -> FindingsTable:
