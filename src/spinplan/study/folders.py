@@ -1,9 +1,7 @@
 """Publishing and withdrawing the files of one series, or of the whole study."""
 
-import os
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from spinplan.base.errors import InputError
@@ -17,19 +15,9 @@ def digest(path: Path) -> str:
         return digest_of(path)
 
 
-@contextmanager
-def publishing(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """`output_folder`, one process at a time: a worker can outlive a killed command and meet the next run's."""
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):  # Some network file systems have no locks.
-                folder.mkdir(parents=True, exist_ok=True)
-                handle = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                fcntl.flock(handle, fcntl.LOCK_EX)
-        yield stack.enter_context(output_folder(folder, kind=kind, inputs=inputs))
+def publishing(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> AbstractContextManager[Path]:
+    """A staging folder whose files replace those of `kind` in `folder`. Series that share a folder take turns."""
+    return output_folder(folder, kind=kind, inputs=inputs)
 
 
 def withdraw(folder: Path, kind: str) -> list[str]:
@@ -37,10 +25,12 @@ def withdraw(folder: Path, kind: str) -> list[str]:
 
     That is a file changed since, which may be somebody's work; or any file, if a full disk prevents the removal.
     """
-    earlier, notes = written_files(folder, kind), []
+    earlier = written_files(folder, kind)
     if earlier:
+        # Publishing nothing removes every earlier file that is unchanged.
         with suppress(InputError), publishing(folder, kind):
             pass
+    notes = []
     for path in filter(Path.is_file, sorted(earlier)):
         with suppress(OSError, InputError):
             kept = path.rename(path.with_name(f".{path.name}.{digest(path)[:8]}.replaced"))
