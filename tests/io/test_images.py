@@ -93,8 +93,6 @@ def test_axes_of_length_one_are_forgiven():
     assert on_grid(Image(VOLUME[:, :1], None, (), {}), (2, 4), AFFINE).shape == (2, 4)
 
 
-def test_another_grid_is_refused():
-    with pytest.raises(InputError, match="another grid"):
-        on_grid(Image(VOLUME, AFFINE + np.eye(4, k=3), (), {}), VOLUME.shape, AFFINE)
-    with pytest.raises(InputError, match="4 × 3 × 2"):
+def test_another_shape_without_geometry_is_refused():
+    with pytest.raises(InputError, match=r"4 × 3 × 2.*no geometry"):
         on_grid(Image(VOLUME.T, None, (), {}), VOLUME.shape, AFFINE)
