@@ -4,10 +4,14 @@ They are several times faster than the library's `i0e` and `i1e`, and take NumPy
 are minimax fits over the whole half-line, with exact limits; each has a relative error below 1e-6.
 """
 
-from functools import reduce
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+
+from spinplan.base.engine import Array
+
+#: Each function works element by element, and gives the kind of array that it takes.
+Numbers = TypeVar("Numbers", np.ndarray, Array)
 
 # Numerator and denominator, constant term first.
 # fmt: off
@@ -32,20 +36,31 @@ _PSI = (
 # fmt: on
 
 
-def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
-    return reduce(lambda value, coefficient: value * x + coefficient, reversed(coefficients))
+def ratio(z: Numbers) -> Numbers:
+    """I₁(z) / I₀(z), for z ≥ 0. It rises from 0 to 1."""
+    numerator, denominator = _RATIO
+    return _polynomial(numerator, z) / _polynomial(denominator, z)
 
 
-def ratio(z: Any) -> Any:
-    """I₁(z) / I₀(z), for z ≥ 0."""
-    return _polynomial(_RATIO[0], z) / _polynomial(_RATIO[1], z)
+def i0e_squared(z: Numbers) -> Numbers:
+    """(exp(−z) I₀(z))², for z ≥ 0. It falls from 1, and in the end as 1 / (2πz)."""
+    numerator, denominator = _SQUARE
+    return _polynomial(numerator, z) / (_polynomial(denominator, z) * (1 + 2 * np.pi * z))
 
 
-def i0e_squared(z: Any) -> Any:
-    """(exp(−z) I₀(z))², for z ≥ 0."""
-    return _polynomial(_SQUARE[0], z) / (_polynomial(_SQUARE[1], z) * (1 + 2 * np.pi * z))
+def psi(snr: Numbers) -> Numbers:
+    """The share of a Gaussian sample's information that its magnitude keeps (ψ in Maidens and others, 2016).
+
+    `snr` is the true signal over the deviation of one real channel. The share rises from 0 to 1.
+    """
+    numerator, denominator = _PSI
+    return _polynomial(numerator, snr * snr) / _polynomial(denominator, snr * snr)
 
 
-def psi(snr: Any) -> Any:
-    """The share of a Gaussian sample's information that its magnitude keeps (ψ in Maidens and others, 2016)."""
-    return _polynomial(_PSI[0], snr * snr) / _polynomial(_PSI[1], snr * snr)
+def _polynomial(coefficients: tuple[float, ...], x: Numbers) -> Numbers:
+    """Horner's rule, for two or more coefficients."""
+    highest, second, *rest = reversed(coefficients)
+    value = highest * x + second
+    for coefficient in rest:
+        value = value * x + coefficient
+    return value

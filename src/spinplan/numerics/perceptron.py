@@ -1,17 +1,27 @@
-"""A network with one layer of tanh units, trained by Levenberg-Marquardt."""
+"""A network with one layer of tanh units and linear outputs, trained by Levenberg-Marquardt."""
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import Array, compiled, resident
 from spinplan.base.progress import track
 
+#: The sizes of the first weights. They leave each unit short of saturation, and the outputs near zero.
+_HIDDEN_SPREAD, _OUTPUT_SPREAD = 0.7, 0.1
+#: The first weights are random, so the first step is cautious.
+_FIRST_DAMPING = 1e-2
+#: The least damping keeps the equations solvable. Under the most, a step no longer changes the weights.
+_LEAST_DAMPING, _MOST_DAMPING = 1e-9, 1e6
+#: The damping is divided by the first after a step that succeeds, and multiplied by the second after one that fails.
+_EASE, _STIFFEN = 5, 4
+#: The error has levelled off once so many steps together lower it by less than this share.
+_LEVEL_STEPS, _LEVEL_GAIN = 10, 1e-3
+
 
 class Weights(NamedTuple):
-    """(units, inputs + 1) and (outputs, units + 1). The last column of each is the bias."""
+    """`hidden` is (units, inputs + 1) and `output` is (outputs, units + 1). The last column of each is the bias."""
 
     hidden: np.ndarray
     output: np.ndarray
@@ -23,25 +33,50 @@ def respond(weights: Weights, inputs: Array) -> Array:
 
 
 def train(inputs: np.ndarray, outputs: np.ndarray, units: int, iterations: int, rng: np.random.Generator) -> Weights:
-    """Least-squares weights for data that is scaled to about unit size. Stops early once the error levels off."""
-    hidden = rng.normal(size=(units, len(inputs) + 1)) * 0.7 / np.sqrt(len(inputs) + 1)
-    weights = Weights(hidden, rng.normal(size=(len(outputs), units + 1)) * 0.1)
+    """The weights with the least squared error that a local search finds.
+
+    Args:
+        inputs: (inputs, samples), scaled to about unit size.
+        outputs: The right answers (outputs, samples), scaled likewise.
+        units: The size of the hidden layer.
+        iterations: The most steps. Training stops sooner once the error levels off.
+        rng: Draws the first weights.
+    """
+    hidden = rng.normal(size=(units, len(inputs) + 1)) * _HIDDEN_SPREAD / np.sqrt(len(inputs) + 1)
+    output = rng.normal(size=(len(outputs), units + 1)) * _OUTPUT_SPREAD
+    weights = Weights(hidden, output)
     data = resident((inputs.astype(np.float32), outputs.astype(np.float32)))
-    damping, history = 1e-2, [float(_cost(weights, *data))]
+    damping = _FIRST_DAMPING
+    costs = [float(_cost(weights, *data))]
     for _ in track(range(iterations), "Training", iterations):
         matrix, descent = _normal(weights, *data)
-        while damping < 1e6:
+        while damping < _MOST_DAMPING:
             step = np.linalg.solve(matrix + damping * np.eye(len(matrix)), descent)
-            steps = np.split(step, [weights.hidden.size])
-            trial = Weights(*(old + new.reshape(old.shape) for old, new in zip(weights, steps, strict=True)))
-            if (cost := float(_cost(trial, *data))) < history[-1]:
-                weights, damping = trial, max(damping / 5, 1e-9)
-                history.append(cost)
+            trial = _stepped(weights, step)
+            cost = float(_cost(trial, *data))
+            if cost < costs[-1]:
+                weights = trial
+                costs.append(cost)
+                damping = max(damping / _EASE, _LEAST_DAMPING)
                 break
-            damping *= 4
-        if damping >= 1e6 or (len(history) > 10 and history[-1] > history[-11] * (1 - 1e-3)):
+            damping *= _STIFFEN
+        if damping >= _MOST_DAMPING or _has_levelled_off(costs):
             break
     return weights
+
+
+def _stepped(weights: Weights, step: np.ndarray) -> Weights:
+    """`step` is flat: the changes of the hidden weights, then those of the output weights."""
+    hidden, output = np.split(step, [weights.hidden.size])
+    return Weights(
+        weights.hidden + hidden.reshape(weights.hidden.shape), weights.output + output.reshape(weights.output.shape)
+    )
+
+
+def _has_levelled_off(costs: list[float]) -> bool:
+    if len(costs) <= _LEVEL_STEPS:
+        return False
+    return costs[-1] > costs[-1 - _LEVEL_STEPS] * (1 - _LEVEL_GAIN)
 
 
 def _with_bias(rows: Array) -> Array:
@@ -52,29 +87,40 @@ def _activity(weights: Weights, inputs: Array) -> Array:
     return jnp.tanh(weights.hidden @ _with_bias(inputs))
 
 
-def _single(weights: Weights) -> Weights:
-    return Weights(*jax.tree.map(lambda part: part.astype(jnp.float32), weights))
+def _single_precision(weights: Weights) -> Weights:
+    return Weights(weights.hidden.astype(np.float32), weights.output.astype(np.float32))
 
 
 def _mean_square(weights: Weights, inputs: Array, outputs: Array) -> Array:
-    return jnp.sum((outputs - respond(_single(weights), inputs)) ** 2, dtype=float) / inputs.shape[1]
+    residual = outputs - respond(_single_precision(weights), inputs)
+    return jnp.sum(residual**2, dtype=float) / inputs.shape[1]
 
 
 def _normal_equations(weights: Weights, inputs: Array, outputs: Array) -> tuple[Array, Array]:
-    """JᵀJ and Jᵀr for each sample on average.
+    """JᵀJ and Jᵀr for each sample on average, with the weights in the order of `_stepped`.
 
     Every output's Jacobian is the same set of columns times constants, so the large product is taken once.
     """
-    weights = _single(weights)
-    activity, residual = _activity(weights, inputs), outputs - respond(weights, inputs)
-    through_hidden = ((1 - activity**2)[:, None] * _with_bias(inputs)).reshape(-1, inputs.shape[1])
+    samples = inputs.shape[1]
+    weights = _single_precision(weights)
+    activity = _activity(weights, inputs)
+    residual = outputs - respond(weights, inputs)
+    slopes = 1 - activity**2
+    through_hidden = (slopes[:, None] * _with_bias(inputs)).reshape(-1, samples)
     columns = jnp.concatenate([through_hidden, _with_bias(activity)])
-    gram, pulls = (columns @ columns.T).astype(float), (residual @ columns.T).astype(float)
-    count, wide = len(outputs), weights.output.shape[1]
-    source = np.concatenate([np.arange(len(through_hidden)), np.tile(len(through_hidden) + np.arange(wide), count)])
-    gains = jnp.repeat(weights.output[:, :-1], len(inputs) + 1, axis=1)
-    factors = jnp.concatenate([gains, np.repeat(np.eye(count), wide, axis=1)], axis=1) / np.sqrt(inputs.shape[1])
-    descent = (factors * pulls[:, source]).sum(axis=0) / np.sqrt(inputs.shape[1])
+    gram = (columns @ columns.T).astype(float)
+    pulls = (residual @ columns.T).astype(float)
+
+    # Each weight has one of those columns as its `source`, and for each output a constant factor.
+    output_count, output_width = weights.output.shape
+    hidden_count = len(through_hidden)
+    output_sources = np.tile(hidden_count + np.arange(output_width), output_count)
+    source = np.concatenate([np.arange(hidden_count), output_sources])
+    hidden_factors = jnp.repeat(weights.output[:, :-1], len(inputs) + 1, axis=1)
+    output_factors = np.repeat(np.eye(output_count), output_width, axis=1)
+    factors = jnp.concatenate([hidden_factors, output_factors], axis=1) / np.sqrt(samples)
+
+    descent = (factors * pulls[:, source]).sum(axis=0) / np.sqrt(samples)
     return gram[source][:, source] * (factors.T @ factors), descent
 
 

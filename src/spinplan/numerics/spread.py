@@ -4,9 +4,14 @@ import numpy as np
 
 
 def spread(count: int, dimensions: int, shift: np.ndarray | float = 0.5) -> np.ndarray:
-    """(count, dimensions) points of the additive recurrence on the generalised golden ratio.
+    """(count, dimensions) points in the unit cube, by the additive recurrence on the generalised golden ratio.
 
-    Any run of them is itself even. A random `shift` makes averages over them unbiased.
+    Any run of them is itself even. `shift` is the first point: a random one makes averages over them unbiased.
     """
-    ratio = np.roots([1, *[0] * (dimensions - 1), -1, -1]).real.max()
-    return np.asarray((shift + np.arange(count)[:, None] / ratio ** np.arange(1, dimensions + 1)) % 1)
+    # The ratio is the positive root of x^(dimensions + 1) − x − 1.
+    coefficients = np.zeros(dimensions + 2)
+    coefficients[0] = 1
+    coefficients[-2:] = -1
+    ratio = np.roots(coefficients).real.max()
+    travelled = np.arange(count)[:, None] / ratio ** np.arange(1, dimensions + 1)
+    return np.asarray((shift + travelled) % 1)

@@ -4,7 +4,7 @@ The inflow is constant from one substrate reading to the next, so each step has 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,12 @@ from spinplan.base.engine import Array
 from spinplan.base.errors import InputError
 from spinplan.numerics.cholesky import dot, total
 
+#: The positions that stand for a slice profile. Their Gauss rule is exact for polynomials up to degree 15.
 PROFILE_NODES = 8
+#: A profile scales the flip angle, so a peak outside this range means another unit, such as degrees or percent.
+_LOWEST_PEAK, _HIGHEST_PEAK = 0.5, 1.5
+#: Below this, (1 − exp(−x)) / x loses digits, while its series of four terms is within 1e-14.
+_SERIES_LIMIT = 1e-3
 
 
 class Product(NamedTuple):
@@ -25,14 +30,23 @@ class Product(NamedTuple):
 
 
 class PulseEffect(NamedTuple):
-    """What a frame's pulses do to unit magnetisation: each is (channels, frames, positions in the slice)."""
+    """What a frame's pulses do to unit magnetisation: the `signal` that they give, and the share that is `left`.
+
+    Each is (channels, frames, positions in the slice). The substrate is channel 0.
+    """
 
     signal: Array
     left: Array
 
 
 def readout(flip: Array, scale: Array, weight: Array | float = 1.0) -> PulseEffect:
-    """The effect of `flip` (channels, frames, pulses; degrees) at positions that see `scale` times the angle."""
+    """The effect of trains of pulses, with no relaxation within a train. A frame's signal is the mean over its pulses.
+
+    Args:
+        flip: The nominal angles (channels, frames, pulses), in degrees.
+        scale: The share of the nominal angle that each position in the slice sees, (positions,).
+        weight: The share of the slice that each position stands for.
+    """
     angle = jnp.radians(flip)[..., None] * scale
     left = jnp.cumprod(jnp.cos(angle), axis=2)
     before = jnp.concatenate([jnp.ones_like(left[:, :, :1]), left[:, :, :-1]], axis=2)
@@ -40,17 +54,53 @@ def readout(flip: Array, scale: Array, weight: Array | float = 1.0) -> PulseEffe
 
 
 def filled(rate: Array, time: Array) -> Array:
-    """What a unit inflow has built up after `time`, against a loss at `rate`. Smooth through a rate of zero."""
+    """What a unit inflow has built up after `time` (s), against a loss at `rate` (1/s): (1 − exp(−rate·time)) / rate.
+
+    It and its derivatives are smooth through a rate of zero.
+    """
     x = rate * time
-    small = abs(x) < 1e-3
-    safe = jnp.where(small, 1, x)
-    return time * jnp.where(small, 1 - x / 2 + x**2 / 6 - x**3 / 24, (1 - jnp.exp(-safe)) / safe)
+    small = abs(x) < _SERIES_LIMIT
+    safe = jnp.where(small, 1, x)  # a division by zero in the unused branch would still spoil the derivatives
+    series = 1 - x / 2 + x**2 / 6 - x**3 / 24
+    return time * jnp.where(small, series, (1 - jnp.exp(-safe)) / safe)
 
 
 def inflow_between(loss: Array, before: Array, left: Array, tr: Array) -> Array:
-    """The constant inflow that carries the substrate from each reading to the next. After the last, it carries on."""
+    """The constant inflow (frames,) that carries the substrate from each reading to the next, per second.
+
+    After the last reading, the inflow stays as it was.
+
+    Args:
+        loss: The rate at which the substrate relaxes and is converted, in 1/s.
+        before: Its magnetisation (frames,) just before each reading.
+        left: The share (frames,) that each reading leaves.
+        tr: The time between frames, in s.
+    """
     inflow = (before[1:] - jnp.exp(-loss * tr) * (left * before)[:-1]) / filled(loss, tr)
     return jnp.concatenate([inflow, inflow[-1:]])
+
+
+class _Pool(NamedTuple):
+    """A product at each position: its `level` when the substrate is read, and what its own last reading met."""
+
+    level: Array
+    last_reading: Array
+
+
+class _Magnetisation(NamedTuple):
+    """The state at the start of a step, just before the substrate is read."""
+
+    substrate: Array
+    pools: list[_Pool]
+
+
+class _FrameDrive(NamedTuple):
+    """What acts during one step."""
+
+    inflow: Array
+    gains: Array  # the signal of unit magnetisation, (channels, positions)
+    substrate_left: Array
+    products_left: list[Array]
 
 
 def signals(
@@ -62,36 +112,50 @@ def signals(
     tr: Array,
     offset: Array,
 ) -> list[Array]:
-    """The signal (frames) of the substrate, which is lost at the rate `loss`, and of each product.
+    """The signal (frames,) of the substrate and then of each product, summed over the slice.
 
-    `initial` is the magnetisation of each at the first reading of the substrate, or at its own if that is earlier.
+    Args:
+        loss: The rate at which the substrate relaxes and is converted, in 1/s.
+        products: The rates of each product.
+        initial: The magnetisation of each channel at the substrate's first reading, or at its own if that is earlier.
+        inflow: The substrate that arrives each second (frames,), from each of its readings to the next.
+        pulses: What the readings do.
+        tr: The time between frames, in s.
+        offset: When each channel is read within a frame (channels,), in s.
     """
     shape = pulses.left[0, 0].shape
     lags = [offset[channel] - offset[0] for channel in range(1, len(initial))]
     steps = [_Step.of(loss, product, lag, tr) for product, lag in zip(products, lags, strict=True)]
     # A product that is read ahead of the substrate has its reading n + 1 within the substrate's step n.
-    lefts = [
+    products_left = [
         jnp.where(lag < 0, jnp.roll(left, -1, axis=0), left) for lag, left in zip(lags, pulses.left[1:], strict=True)
     ]
-    starts = [
-        (level * jnp.where(lag < 0, left[0] * step.after_reading, 1), level + jnp.zeros(shape))
-        for level, lag, left, step in zip(initial[1:], lags, pulses.left[1:], steps, strict=True)
-    ]
-    kept, gained = jnp.exp(-loss * tr), filled(loss, tr)
+    first_pools = []
+    for level, lag, left, step in zip(initial[1:], lags, pulses.left[1:], steps, strict=True):
+        # Its first reading then comes before step 0, and has already used some of it up.
+        surviving = jnp.where(lag < 0, left[0] * step.after_reading, 1)
+        first_pools.append(_Pool(level * surviving, level + jnp.zeros(shape)))
+    kept = jnp.exp(-loss * tr)
+    gained = filled(loss, tr)
 
-    def frame(state: tuple[Array, list[tuple[Array, Array]]], now: tuple[Array, Array, Array, list[Array]]) -> Any:
-        (substrate, pools), (flow, gains, substrate_left, products_left) = state, now
-        after, seen, following = substrate * substrate_left, [substrate], []
-        for (level, previous), step, lag, left in zip(pools, steps, lags, products_left, strict=True):
-            reading = dot(step.to_reading, (level, after, flow))
-            seen.append(jnp.where(lag < 0, previous, reading))
-            following.append(
-                (dot(step.whole, (level, after, flow)) - (1 - left) * reading * step.after_reading, reading)
-            )
-        return (kept * after + gained * flow, following), [total(x * gain) for x, gain in zip(seen, gains, strict=True)]
+    def frame(state: _Magnetisation, drive: _FrameDrive) -> tuple[_Magnetisation, list[Array]]:
+        substrate = state.substrate * drive.substrate_left
+        readings = [state.substrate]
+        pools = []
+        for pool, step, lag, left in zip(state.pools, steps, lags, drive.products_left, strict=True):
+            sources = (pool.level, substrate, drive.inflow)
+            reading = dot(step.to_reading, sources)
+            readings.append(jnp.where(lag < 0, pool.last_reading, reading))
+            undisturbed = dot(step.whole, sources)
+            used_up = (1 - left) * reading * step.after_reading
+            pools.append(_Pool(undisturbed - used_up, reading))
+        following = _Magnetisation(kept * substrate + gained * drive.inflow, pools)
+        return following, [total(reading * gain) for reading, gain in zip(readings, drive.gains, strict=True)]
 
-    each_frame = (inflow, pulses.signal.swapaxes(0, 1), pulses.left[0], lefts)
-    return list(jax.lax.scan(frame, (initial[0] + jnp.zeros(shape), starts), each_frame, unroll=2)[1])
+    drives = _FrameDrive(inflow, pulses.signal.swapaxes(0, 1), pulses.left[0], products_left)
+    first = _Magnetisation(initial[0] + jnp.zeros(shape), first_pools)
+    _, by_channel = jax.lax.scan(frame, first, drives, unroll=2)
+    return list(by_channel)
 
 
 class _Step(NamedTuple):
@@ -109,7 +173,9 @@ class _Step(NamedTuple):
         def shares(time: Array) -> list[Array]:
             kept = jnp.exp(-product.relaxation * time)
             passed = kept * filled(loss - product.relaxation, time)
-            return [kept, product.rate * passed, product.rate * (filled(product.relaxation, time) - passed) / loss]
+            from_substrate = product.rate * passed
+            from_inflow = product.rate * (filled(product.relaxation, time) - passed) / loss
+            return [kept, from_substrate, from_inflow]
 
         delay = jnp.where(lag < 0, lag + tr, lag)
         return cls(shares(delay), shares(tr), jnp.exp(-product.relaxation * (tr - delay)))
@@ -121,18 +187,19 @@ def profile_nodes(profile: np.ndarray) -> np.ndarray:
     This is the Gauss rule of the profile's values, from the Lanczos recurrence (Golub and Welsch, 1969).
     """
     values = np.ravel(profile)
-    if np.ndim(profile) > 1 or not 0.5 <= np.abs(values).max() <= 1.5:
+    if np.ndim(profile) > 1 or not _LOWEST_PEAK <= np.abs(values).max() <= _HIGHEST_PEAK:
         raise InputError(
             "The slice profile must be one list of flip-angle scales across the slice, with a peak near 1."
         )
     scales, counts = np.unique(values, return_counts=True)
     if len(scales) <= PROFILE_NODES:
         return np.stack([scales, counts / len(values)])
+    # Each row is one of the orthonormal polynomials of the profile, at its values.
     basis = np.full((1, len(values)), len(values) ** -0.5)
     for _ in range(PROFILE_NODES - 1):
         vector = values * basis[-1]
         for _ in range(2):  # twice, against rounding
             vector -= basis.T @ (basis @ vector)
         basis = np.vstack([basis, vector / np.linalg.norm(vector)])
-    nodes, vectors = np.linalg.eigh(basis * values @ basis.T)
+    nodes, vectors = np.linalg.eigh((basis * values) @ basis.T)
     return np.stack([nodes, vectors[0] ** 2])

@@ -13,21 +13,38 @@ from typing import NamedTuple
 import numpy as np
 
 from spinplan.base.progress import track
-from spinplan.numerics.search.choice import Choice, Cost
+from spinplan.numerics.search.choice import BUDGET, Choice, Cost
 from spinplan.numerics.search.local import exchange
 
 #: For counts (BATCH, candidates): a convex function at most the log of the cost, and its gradient.
 Tangent = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+#: The nodes that are relaxed together. The number is fixed, so that a compiled `Tangent` has one shape.
 BATCH = 16
 #: Differences in log cost below this are rounding error.
 EXACT = 1e-9
 
+#: The first counts are a mix of the best selection and of all candidates alike, so that none starts at zero.
+_BEST_SHARE, _EVEN_SHARE = 0.8, 0.2
+#: The bound from the mean tangent doubles the work of a step, so it is taken only once in so many.
+_STEPS_A_CHECK = 4
+#: The price on the budget is bisected so many times on a logarithmic scale, by factors that start with this one.
+#: That finds any price from about 1/900 to 900 within 2%.
+_PRICE_HALVINGS, _FIRST_PRICE_FACTOR = 9, 30.0
+#: Keeps a division defined where two vertices spend the same.
+_LEAST_DIFFERENCE = 1e-12
+#: Every possible cut gets this much doubt, so that a node with whole counts can still be split.
+_LEAST_DOUBT = 1e-6
+
 
 class Goal(NamedTuple):
-    """Spend up to `batches` to prove a relative gap of `gap`, and up to `polish` to close it altogether.
+    """How hard to work on a proof.
 
-    Each node gets `steps` of relaxation.
+    Attributes:
+        gap: The proof may stop once the bound is this near the best cost, in logarithms.
+        batches: The most batches of nodes to relax.
+        polish: Until so many batches are spent, try to close the gap altogether.
+        steps: The Frank-Wolfe steps for each node.
     """
 
     gap: float
@@ -36,125 +53,211 @@ class Goal(NamedTuple):
     steps: int
 
 
-class _Node(NamedTuple):
-    bound: float
-    order: int
+class _Intervals(NamedTuple):
+    """The lowest and the highest candidate (slots,) that each sorted slot may hold."""
+
     low: np.ndarray
     high: np.ndarray
-    counts: np.ndarray
+
+
+class _Node(NamedTuple):
+    bound: float  # on the log cost; first, so that the heap gives the most promising node
+    order: int  # breaks ties, so that the heap never compares arrays
+    low: np.ndarray
+    high: np.ndarray
+    counts: np.ndarray  # (candidates,), real numbers
 
 
 def branch_and_bound(
     cost: Cost, tangent: Tangent, choice: Choice, best: np.ndarray, goal: Goal
 ) -> tuple[np.ndarray, float]:
-    """The best selection found, starting from `best`, and a lower bound on the cost of every allowed selection."""
-    slots, size, order = len(choice.sizes), int(choice.sizes[0]), count()
-    lowest = float(np.log(cost(best[None])[0]))
-    counts = 0.8 * np.bincount(best, minlength=size) + 0.2 * slots / size
-    root = _tightened(choice, np.zeros(slots, int), np.full(slots, size - 1))
-    heap = [_Node(-np.inf, next(order), *root, counts)] if root else []
+    """Search for the best selection, and prove how far from the optimum it can be.
+
+    Args:
+        cost: The true cost, which must be positive.
+        tangent: Its convex relaxation.
+        choice: The allowed selections. Order must not matter.
+        best: The best allowed selection (slots,) that is known so far.
+        goal: When to stop.
+
+    Returns:
+        The best selection found, and a lower bound on the cost of every allowed selection.
+    """
+    slots = len(choice.sizes)
+    size = int(choice.sizes[0])
+    order = count()
+    lowest = _log_cost(cost, best)
+    heap = []
+    if root := _tightened(choice, np.zeros(slots, int), np.full(slots, size - 1)):
+        counts = _BEST_SHARE * np.bincount(best, minlength=size) + _EVEN_SHARE * slots / size
+        heap.append(_Node(-np.inf, next(order), root.low, root.high, counts))
+
     for batch in track(range(goal.batches), "Proving"):
-        if not heap or heap[0].bound >= lowest - (goal.gap if batch >= goal.polish else EXACT):
+        gap = EXACT if batch < goal.polish else goal.gap
+        if not heap or heap[0].bound >= lowest - gap:
             break
-        nodes: list[_Node] = []
-        while heap and len(nodes) < BATCH and heap[0].bound < lowest - EXACT:
-            nodes.append(heapq.heappop(heap))
-        while len(nodes) < BATCH and (halves := _halves(choice, nodes[0])) is not None:  # spare lanes cost nothing
-            nodes = [*nodes[1:], *(nodes[0]._replace(low=low, high=high) for low, high in halves)]
-            if not nodes:
-                break
+        nodes = _next_batch(heap, choice, lowest)
         if not nodes:
             continue
         nodes = _relaxed(tangent, choice, nodes, lowest, goal.steps)
 
-        rounded = np.array([_rounded(node) for node in nodes])
-        rounded = rounded[choice.allows(rounded)]
-        if len(rounded) and np.log((costs := cost(rounded)).min()) < lowest - EXACT / 10:
-            best = exchange(cost, choice, rounded[costs.argmin()])
-            lowest = float(np.log(cost(best[None])[0]))
-        for node in (node for node in nodes if node.bound < lowest - EXACT):
-            for low, high in _halves(choice, node) or ():  # a single selection has just been tried
-                heapq.heappush(heap, _Node(node.bound, next(order), low, high, node.counts))
-    proved = heap[0].bound if heap and heap[0].bound < lowest - EXACT else lowest
+        better = _better_rounding(cost, choice, nodes, lowest)
+        if better is not None:
+            best = exchange(cost, choice, better)
+            lowest = _log_cost(cost, best)
+        for node in nodes:
+            # A node that holds a single selection is done with, since its rounding has just tried that one.
+            if node.bound < lowest - EXACT and not _is_single(node):
+                for half in _halves(choice, node):
+                    heapq.heappush(heap, _Node(node.bound, next(order), half.low, half.high, node.counts))
+
+    proved = lowest
+    if heap and heap[0].bound < lowest - EXACT:
+        proved = heap[0].bound
     return best, float(np.exp(proved))
+
+
+def _log_cost(cost: Cost, selection: np.ndarray) -> float:
+    return float(np.log(cost(selection[None])[0]))
+
+
+def _next_batch(heap: list[_Node], choice: Choice, cutoff: float) -> list[_Node]:
+    """Take the most promising nodes off the heap. Spare lanes cost nothing, so a short batch is split until full."""
+    nodes: list[_Node] = []
+    while heap and len(nodes) < BATCH and heap[0].bound < cutoff - EXACT:
+        nodes.append(heapq.heappop(heap))
+    while 0 < len(nodes) < BATCH and not _is_single(nodes[0]):
+        parent = nodes.pop(0)
+        nodes += [parent._replace(low=half.low, high=half.high) for half in _halves(choice, parent)]
+    return nodes
 
 
 def _relaxed(tangent: Tangent, choice: Choice, nodes: list[_Node], cutoff: float, steps: int) -> list[_Node]:
     """The nodes with better bounds, and with counts near their relaxed optimum."""
-    lanes = [*nodes, *[nodes[0]] * (BATCH - len(nodes))]
-    bound, _, low, high, counts = (np.array(field) for field in zip(*lanes, strict=True))
+    lanes = nodes + [nodes[0]] * (BATCH - len(nodes))
+    bound = np.array([lane.bound for lane in lanes])
+    low = np.array([lane.low for lane in lanes])
+    high = np.array([lane.high for lane in lanes])
+    counts = np.array([lane.counts for lane in lanes])
     candidates = np.arange(counts.shape[1])
-    outside = np.where((candidates < low[..., None]) | (candidates > high[..., None]), np.inf, 0)
-    mean_offset, mean_slope = np.zeros(BATCH), np.zeros_like(counts)
+    outside = (candidates < low[..., None]) | (candidates > high[..., None])
+    penalty = np.where(outside, np.inf, 0)
+
+    mean_offset = np.zeros(BATCH)
+    mean_slope = np.zeros_like(counts)
     for step in range(steps):
         value, slope = tangent(counts)
         offset = value - (slope * counts).sum(axis=1)
-        # The mean of tangents is a tangent too, and settles much sooner than any one of them.
+        # The mean of tangents is a tangent too, and settles much sooner than any one. Later ones weigh more in it.
         mean_offset += (offset - mean_offset) * 3 / (step + 3)
         mean_slope += (slope - mean_slope) * 3 / (step + 3)
-        least, vertex = _lowest(slope, outside, choice.lengths)
+        least, vertex = _lowest(slope, penalty, choice.lengths)
         bound = np.fmax(bound, offset + least)
-        if step % 4 == 3:
-            bound = np.fmax(bound, mean_offset + _lowest(mean_slope, outside, choice.lengths)[0])
+        if (step + 1) % _STEPS_A_CHECK == 0:
+            mean_least, _ = _lowest(mean_slope, penalty, choice.lengths)
+            bound = np.fmax(bound, mean_offset + mean_least)
             if (bound >= cutoff - EXACT).all():
                 break
+        # The steps shrink as 1 / step, and none goes all the way to a vertex, where the cost may be infinite.
         counts += (vertex - counts) * 3 / (step + 5)
-    return [node._replace(bound=bound[i], counts=counts[i]) for i, node in enumerate(nodes)]
+    return [node._replace(bound=bound[lane], counts=counts[lane]) for lane, node in enumerate(nodes)]
 
 
-def _lowest(slope: np.ndarray, outside: np.ndarray, lengths: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """A floor on slope · counts within each node, and counts that about reach it."""
+def _lowest(slope: np.ndarray, penalty: np.ndarray, lengths: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """A floor (BATCH,) on slope · counts within each node, and counts (BATCH, candidates) that about reach it.
 
-    def vertex(prices: np.ndarray) -> np.ndarray:
-        places = (prices[:, None] + outside).argmin(axis=2) + slope.shape[1] * np.arange(BATCH)[:, None]
-        return np.bincount(places.ravel(), minlength=slope.size).reshape(slope.shape)
+    `penalty` (BATCH, slots, candidates) is 0 within each slot's interval, and infinite outside it.
+    """
 
-    over = vertex(slope)
+    def cheapest(prices: np.ndarray) -> np.ndarray:
+        """The counts that result when each slot takes its cheapest candidate."""
+        chosen = (prices[:, None] + penalty).argmin(axis=2)
+        flat_places = chosen + slope.shape[1] * np.arange(BATCH)[:, None]
+        return np.bincount(flat_places.ravel(), minlength=slope.size).reshape(slope.shape)
+
+    unbudgeted = cheapest(slope)
+    least = (slope * unbudgeted).sum(axis=1)
     if lengths is None:
-        return (slope * over).sum(axis=1), over
+        return least, unbudgeted
+
     # Any price on the budget gives a floor. The best is where the vertex just stops overspending.
-    least, within, price = (slope * over).sum(axis=1), over, np.ones(BATCH)
-    for halving in range(9):
-        found = vertex(slope + price[:, None] * lengths)
+    over = within = unbudgeted  # the latest vertices on either side of the budget
+    price = np.ones(BATCH)
+    for halving in range(_PRICE_HALVINGS):
+        found = cheapest(slope + price[:, None] * lengths)
         excess = found @ lengths - 1
         least = np.maximum(least, (slope * found).sum(axis=1) + price * excess)
-        over, within = np.where(excess[:, None] > 0, found, over), np.where(excess[:, None] > 0, within, found)
-        price *= 30.0 ** (np.where(excess > 0, 1, -1) / 2**halving)
-    share = np.clip((1 - within @ lengths) / np.maximum((over - within) @ lengths, 1e-12), 0, 1)
+        overspends = excess > 0
+        over = np.where(overspends[:, None], found, over)
+        within = np.where(overspends[:, None], within, found)
+        price *= _FIRST_PRICE_FACTOR ** (np.where(overspends, 1, -1) / 2**halving)
+    # The counts lie between those two vertices, where they spend the budget exactly.
+    unspent = 1 - within @ lengths
+    difference = np.maximum((over - within) @ lengths, _LEAST_DIFFERENCE)
+    share = np.clip(unspent / difference, 0, 1)
     return least, within + share[:, None] * (over - within)
+
+
+def _better_rounding(cost: Cost, choice: Choice, nodes: list[_Node], lowest: float) -> np.ndarray | None:
+    """The best whole selection that the nodes round to, if its log cost is under `lowest`."""
+    rounded = np.array([_rounded(node) for node in nodes])
+    rounded = rounded[choice.allows(rounded)]
+    if len(rounded) == 0:
+        return None
+    costs = cost(rounded)
+    # The margin is well inside that of pruning, so that no node is dropped for a selection which was not kept.
+    if np.log(costs.min()) < lowest - EXACT / 10:
+        return np.asarray(rounded[costs.argmin()])
+    return None
 
 
 def _chances(node: _Node) -> np.ndarray:
     """The relaxed chance, (slots, candidates), that each sorted slot is at or below each candidate."""
-    return np.asarray(np.clip(np.cumsum(node.counts) - np.arange(len(node.low))[:, None], 0, 1))
+    slots = np.arange(len(node.low))
+    return np.asarray(np.clip(np.cumsum(node.counts) - slots[:, None], 0, 1))
 
 
 def _rounded(node: _Node) -> np.ndarray:
-    return np.asarray(np.clip((_chances(node) < 0.5).sum(axis=1), node.low, node.high))
+    """The selection that gives each slot its median candidate."""
+    medians = (_chances(node) < 0.5).sum(axis=1)
+    return np.asarray(np.clip(medians, node.low, node.high))
 
 
-def _halves(choice: Choice, node: _Node) -> list[tuple[np.ndarray, np.ndarray]] | None:
-    """The node split where the relaxation is least like a whole selection; None if it holds only one."""
-    if (node.low == node.high).all():
-        return None
-    chances, cuts = _chances(node), np.arange(len(node.counts))
-    doubt = (chances * (1 - chances) + 1e-6) * ((cuts >= node.low[:, None]) & (cuts < node.high[:, None]))
+def _is_single(node: _Node) -> bool:
+    return bool((node.low == node.high).all())
+
+
+def _halves(choice: Choice, node: _Node) -> list[_Intervals]:
+    """A node of several selections, split where the relaxation is least like a whole one. Empty halves are dropped."""
+    chances = _chances(node)
+    cuts = np.arange(len(node.counts))
+    possible = (cuts >= node.low[:, None]) & (cuts < node.high[:, None])
+    doubt = np.where(possible, chances * (1 - chances) + _LEAST_DOUBT, 0)
     slot = int(doubt.sum(axis=1).argmax())
     cut = int(np.searchsorted(np.cumsum(doubt[slot]), doubt[slot].sum() / 2))
-    high, low = node.high.copy(), node.low.copy()
-    high[slot], low[slot] = cut, cut + 1
-    return [half for half in (_tightened(choice, node.low, high), _tightened(choice, low, node.high)) if half]
+
+    up_to_cut = node.high.copy()
+    up_to_cut[slot] = cut
+    past_cut = node.low.copy()
+    past_cut[slot] = cut + 1
+    halves = [_tightened(choice, node.low, up_to_cut), _tightened(choice, past_cut, node.high)]
+    return [half for half in halves if half is not None]
 
 
-def _tightened(choice: Choice, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _tightened(choice: Choice, low: np.ndarray, high: np.ndarray) -> _Intervals | None:
     """The intervals without what order, spacing and the budget rule out; None if nothing is left."""
-    follow, low, high = np.asarray(choice.follow), low.copy(), high.copy()
+    follow = np.asarray(choice.follow)
+    low, high = low.copy(), high.copy()
     for slot in range(1, len(low)):
-        low[slot] = max(low[slot], follow[min(low[slot - 1], len(follow) - 1)])
-        high[-slot - 1] = min(high[-slot - 1], follow.searchsorted(high[-slot], "right") - 1)
+        before = min(low[slot - 1], len(follow) - 1)
+        low[slot] = max(low[slot], follow[before])
+    for slot in reversed(range(len(high) - 1)):
+        last_with_room = follow.searchsorted(high[slot + 1], "right") - 1
+        high[slot] = min(high[slot], last_with_room)
     if (low > high).any():
         return None
-    lengths = choice.lengths
-    if lengths is not None and sum(lengths[a : b + 1].min() for a, b in zip(low, high, strict=True)) > 1 + 1e-9:
-        return None
-    return low, high
+    if choice.lengths is not None:
+        shortest = sum(choice.lengths[first : last + 1].min() for first, last in zip(low, high, strict=True))
+        if shortest > BUDGET:
+            return None
+    return _Intervals(low, high)

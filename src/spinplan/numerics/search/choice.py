@@ -1,4 +1,4 @@
-"""A discrete problem: fill some slots, each with the index of a candidate."""
+"""A discrete problem: fill some slots, each with the index of a candidate. One such filling is a "selection"."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,13 @@ import numpy as np
 
 #: The cost of each row of (selections, slots).
 Cost = Callable[[np.ndarray], np.ndarray]
+
+#: The whole budget, with room for the rounding of lengths that fill it exactly.
+BUDGET = 1 + 1e-9
+#: A random walk makes so many moves for each slot, after which 95% of the slots have had a turn.
+_MOVES_A_SLOT = 3
+#: Each move draws so many candidates and takes the first that is allowed, since constraints may rule most out.
+_TRIES_A_MOVE = 8
 
 
 @dataclass(frozen=True)
@@ -25,21 +32,25 @@ class Choice:
     lengths: np.ndarray | None = None
 
     def tidy(self, selections: np.ndarray) -> np.ndarray:
-        """One spelling for selections that are the same."""
+        """`selections` (..., slots) in one spelling for those that are the same: sorted, if order does not matter."""
         return selections if self.follow is None else np.sort(selections, axis=-1)
 
     def allows(self, selections: np.ndarray) -> np.ndarray:
-        """Whether each tidy selection meets the constraints."""
+        """Whether each of the tidy `selections` (..., slots) meets the constraints."""
         allowed = ((selections >= 0) & (selections < self.sizes)).all(axis=-1)
         selections = np.clip(selections, 0, self.sizes - 1)
         if self.follow is not None:
-            allowed &= (selections[..., 1:] >= self.follow[selections[..., :-1]]).all(axis=-1)
+            earliest = self.follow[selections[..., :-1]]
+            allowed &= (selections[..., 1:] >= earliest).all(axis=-1)
         if self.lengths is not None:
-            allowed &= self.lengths[selections].sum(axis=-1) <= 1 + 1e-9
+            allowed &= self.lengths[selections].sum(axis=-1) <= BUDGET
         return np.asarray(allowed)
 
     def moves(self, selection: np.ndarray, slots: np.ndarray | int, candidates: np.ndarray) -> np.ndarray:
-        """The allowed selections that put each of `candidates` in the matching slot."""
+        """The tidy, allowed selections (moves, slots) that put one of the `candidates` into a slot of `selection`.
+
+        `slots` is one slot for all the candidates, or one for each.
+        """
         moved = np.tile(selection, (len(candidates), 1))
         moved[np.arange(len(candidates)), slots] = candidates
         moved = self.tidy(moved)
@@ -49,7 +60,11 @@ class Choice:
         """An allowed selection, or None if there seems to be none."""
         if self.follow is None:
             return np.zeros_like(self.sizes)
-        for first in {0, 0 if self.lengths is None else int(self.lengths.argmin())}:
+        firsts = {0}
+        if self.lengths is not None:
+            firsts.add(int(self.lengths.argmin()))
+        for first in firsts:
+            # Each slot takes the lowest candidate that may follow the one before.
             selection = [first]
             while len(selection) < len(self.sizes) and selection[-1] < len(self.follow):
                 selection.append(self.follow[selection[-1]])
@@ -58,13 +73,17 @@ class Choice:
         return None
 
     def random(self, rng: np.random.Generator) -> np.ndarray:
-        """An allowed selection, reached by random moves from the simplest."""
+        """A random allowed selection, of which there must be one. Under tight constraints it is not uniform."""
         selection = self.tidy(rng.integers(self.sizes))
         if self.allows(selection):
             return selection
         selection = np.asarray(self.simplest())
-        for slot in rng.integers(len(self.sizes), size=3 * len(self.sizes)):
-            selection = next(iter(self.moves(selection, slot, rng.integers(self.sizes[slot], size=8))), selection)
+        slots = len(self.sizes)
+        for slot in rng.integers(slots, size=_MOVES_A_SLOT * slots):
+            candidates = rng.integers(self.sizes[slot], size=_TRIES_A_MOVE)
+            moves = self.moves(selection, slot, candidates)
+            if len(moves) > 0:
+                selection = moves[0]
         return selection
 
 

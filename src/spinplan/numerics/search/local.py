@@ -5,35 +5,62 @@ import numpy as np
 from spinplan.base.progress import track
 from spinplan.numerics.search.choice import Choice, Cost
 
+#: A move must lower the cost by this share, or rounding could keep the search going round equal selections.
+_LEAST_GAIN = 1e-12
+#: The first step of a pattern search spans at most a sixth of the candidates, since its start is already good.
+_STEPS_ACROSS = 6
+
 
 def exchange(cost: Cost, choice: Choice, selection: np.ndarray) -> np.ndarray:
-    """Give each slot in turn its best candidate, until none changes. For costs that are cheap in batches."""
-    lowest, improved = cost(selection[None])[0], True
+    """Give each slot in turn its best candidate, until none changes. For costs that are cheap in batches.
+
+    `selection` (slots,) is the start, which must be tidy and allowed. The cost must be positive.
+    """
+    lowest = cost(selection[None])[0]
+    improved = True
     while improved:
         improved = False
         for slot, size in enumerate(choice.sizes):
-            if choice.follow is not None and slot and selection[slot] == selection[slot - 1]:
+            if choice.follow is not None and slot > 0 and selection[slot] == selection[slot - 1]:
                 continue  # the same moves as for the slot before
             moves = choice.moves(selection, slot, np.arange(size))
             costs = cost(moves)
-            if costs.min() < lowest * (1 - 1e-12):
-                selection, lowest, improved = moves[costs.argmin()], costs.min(), True
+            if costs.min() < lowest * (1 - _LEAST_GAIN):
+                selection = moves[costs.argmin()]
+                lowest = costs.min()
+                improved = True
     return selection
 
 
 def pattern_search(cost: Cost, choice: Choice, selection: np.ndarray, most_moves: int) -> np.ndarray:
-    """Try steps that halve in length, and joining a slot to another. For slow costs, from a good start."""
-    lowest, tried = cost(selection[None])[0], 0
-    halvings = max(int(np.log2(choice.sizes.max() / 6)), 0) + 1
-    for step in track(2 ** np.arange(halvings)[::-1], "Searching", halvings):
+    """Try steps that halve in length, and joining a slot to another. For slow costs, from a good start.
+
+    `selection` (slots,) is the start. The cost is asked about no more than `most_moves` others.
+    """
+    lowest = cost(selection[None])[0]
+    moves_left = most_moves
+    longest_power = max(int(np.log2(choice.sizes.max() / _STEPS_ACROSS)), 0)
+    steps = [2**power for power in range(longest_power, -1, -1)]
+    for step in track(steps, "Searching", len(steps)):
         improved = True
-        while improved and tried < most_moves:
+        while improved and moves_left > 0:
             improved = False
-            for slot, size in enumerate(choice.sizes):
-                near = np.clip(selection[slot] + np.array([-step, step]), 0, size - 1)
-                others = selection[:0] if choice.follow is None else selection
-                moves = choice.moves(selection, slot, np.unique([*near, *others]))[: max(most_moves - tried, 0)]
-                tried += len(moves)
-                if len(moves) and (costs := cost(moves)).min() < lowest:
-                    selection, lowest, improved = moves[costs.argmin()], costs.min(), True
+            for slot in range(len(choice.sizes)):
+                moves = _nearby(choice, selection, slot, step)[:moves_left]
+                if len(moves) == 0:
+                    continue
+                moves_left -= len(moves)
+                costs = cost(moves)
+                if costs.min() < lowest:
+                    selection = moves[costs.argmin()]
+                    lowest = costs.min()
+                    improved = True
     return selection
+
+
+def _nearby(choice: Choice, selection: np.ndarray, slot: int, step: int) -> np.ndarray:
+    """The selections with one slot a `step` down or up or, where order does not matter, on another slot's candidate."""
+    candidates = np.clip(selection[slot] + np.array([-step, step]), 0, choice.sizes[slot] - 1)
+    if choice.follow is not None:
+        candidates = np.concatenate([candidates, selection])
+    return choice.moves(selection, slot, np.unique(candidates))
