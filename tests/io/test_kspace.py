@@ -10,13 +10,14 @@ from spinplan.reconstruction.sense import reconstruct
 
 HEADER = """<?xml version="1.0"?><ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">
 <subjectInformation><patientName>PRIVATE</patientName></subjectInformation>
+<acquisitionSystemInformation><systemVendor>{vendor}</systemVendor></acquisitionSystemInformation>
 <experimentalConditions><H1resonanceFrequency_Hz>128000000</H1resonanceFrequency_Hz></experimentalConditions>
 <encoding>
 <encodedSpace><matrixSize><x>64</x><y>32</y><z>1</z></matrixSize>
 <fieldOfView_mm><x>128</x><y>96</y><z>4</z></fieldOfView_mm></encodedSpace>
 <reconSpace><matrixSize><x>32</x><y>32</y><z>1</z></matrixSize>
 <fieldOfView_mm><x>64</x><y>96</y><z>4</z></fieldOfView_mm></reconSpace>
-<encodingLimits/><trajectory>{}</trajectory></encoding>
+<encodingLimits/><trajectory>{trajectory}</trajectory></encoding>
 <sequenceParameters><TR>900</TR><TE>10</TE><TE>35</TE></sequenceParameters></ismrmrdHeader>"""
 
 
@@ -24,11 +25,12 @@ def samples(*shape, seed=0):
     return (np.random.default_rng(seed).normal(size=(*shape, 2)) @ [1, 1j]).astype(np.complex64)
 
 
-def line(data, *flags, dwell=5.0, height=0.0, **counters):
+def line(data, *flags, dwell=5.0, height=0.0, user=(0,) * 8, **counters):
     """An acquisition from (samples, coils)."""
     acquisition = ismrmrd.Acquisition.from_array(np.ascontiguousarray(data.T), center_sample=32, sample_time_us=dwell)
     acquisition.position[:] = 10, 20, height
     acquisition.read_dir[:], acquisition.phase_dir[:], acquisition.slice_dir[:] = (0, 1, 0), (1, 0, 0), (0, 0, 1)
+    acquisition.idx.user[:] = user
     for flag in flags:
         acquisition.set_flag(flag)
     for name, value in counters.items():
@@ -36,9 +38,9 @@ def line(data, *flags, dwell=5.0, height=0.0, **counters):
     return acquisition
 
 
-def write_mrd(path, lines, trajectory="cartesian"):
+def write_mrd(path, lines, trajectory="cartesian", vendor="Other"):
     with ismrmrd.Dataset(str(path)) as file:
-        file.write_xml_header(HEADER.format(trajectory))
+        file.write_xml_header(HEADER.format(trajectory=trajectory, vendor=vendor))
         for each in lines:
             file.append_acquisition(each)
     return path
@@ -104,6 +106,66 @@ def test_ismrmrd_that_is_not_a_cartesian_image_is_refused(tmp_path, lines, traje
         read_kspace(write_mrd(tmp_path / "scan.h5", lines, trajectory))
 
 
+@pytest.mark.parametrize("vendor", ["SIEMENS", "Siemens Healthineers"])
+def test_siemens_images_run_against_the_directions_in_the_header(tmp_path, vendor):
+    lines = [line(samples(64, 2, seed=z), y=16, slice=z, height=5.0 * z) for z in range(2)]
+    kspace = read_kspace(write_mrd(tmp_path / "scan.h5", lines, vendor=vendor))
+    np.testing.assert_allclose(apply_affine(kspace.affine, [[16, 16, 0], [17, 18, 1]]), [[-10, -20, 5], [-4, -18, 0]])
+    np.testing.assert_array_equal(kspace.data[:, 16, 0, :, 0], samples(64, 2, seed=1))
+
+
+def test_a_converted_siemens_file_equals_its_source(data_dir):
+    source, converted = (read_kspace(data_dir / name) for name in ("kspace/gre.dat", "cases/gre-converted.h5"))
+    np.testing.assert_array_equal(converted.data, source.data)
+    np.testing.assert_allclose(converted.affine, source.affine, atol=1e-3)
+
+
+@pytest.mark.parametrize("vendor", ["SIEMENS", "Other"])
+@pytest.mark.parametrize("counter", [0, 4, 7])
+def test_a_user_counter_tells_measurements_apart(tmp_path, vendor, counter):
+    data, lines = samples(64, 4, 2, 3, 2), []
+    for y, lock, echo in np.ndindex(4, 3, 2):
+        user = [0, 0, 0, 0, 0, 16, 0, 0]
+        user[counter] = lock
+        lines.append(line(data[:, y, :, lock, echo], y=y, contrast=echo, user=user))
+    kspace = read_kspace(write_mrd(tmp_path / "scan.h5", lines, vendor=vendor))
+    np.testing.assert_array_equal(kspace.data[:, :4, 0], data.reshape(64, 4, 2, 6))
+    assert kspace.times["EchoTime"] == [0.01, 0.035] * 3
+
+
+def test_a_user_counter_that_numbers_shots_splits_nothing(tmp_path):
+    lines = [line(samples(64, 2), y=y, average=n, user=[y % 2 + 2 * n] + [0] * 7) for y, n in np.ndindex(4, 2)]
+    assert read_kspace(write_mrd(tmp_path / "scan.h5", lines)).averages[:4].tolist() == [[[2]]] * 4
+
+
+def test_bart_averages_count_only_the_lines_that_they_hold(tmp_path):
+    data = samples(6, 5, 3, 2, 4)  # x, y, coils, echoes, slices
+    stored = np.stack([data + 1, data - 1, data], axis=-1)
+    stored[:, 1, ..., :2] = stored[:, 2, ..., 2] = stored[:, 4] = data[:, 4] = 0
+    kspace = read_kspace(write_bart(tmp_path / "scan", stored.reshape(6, 5, 1, 3, 1, 2, *[1] * 7, 4, 3)))
+    np.testing.assert_allclose(kspace.data, data.transpose(0, 1, 4, 2, 3), atol=1e-6)
+    assert kspace.data.dtype == np.complex64
+    assert (kspace.averages.T == [3, 1, 2, 3, 0]).all()
+
+
+def test_the_same_image_comes_from_one_average_and_from_uneven_ones(data_dir):
+    one, uneven = (reconstruct(read_kspace(data_dir / f"cases/bart-{name}.cfl")) for name in ("one", "averages"))
+    inside = abs(one.images) > abs(one.images).max() / 2
+    np.testing.assert_allclose(abs(uneven.images[inside]), abs(one.images[inside]), rtol=0.01)
+
+
+def test_spokes_are_refused_in_any_layout(tmp_path):
+    def blob(kx, ky):
+        return np.exp(-(kx**2 + ky**2) / 20 + 0.3j * kx)[:, :, None, None] * np.array([1, 1j], np.complex64)
+
+    k, angles = np.arange(-32, 32)[:, None], np.linspace(0, np.pi, 48, endpoint=False)
+    spokes = blob(k * np.cos(angles), k * np.sin(angles)).astype(np.complex64)
+    for stored in (spokes, spokes.reshape(1, 64, 48, 2)):
+        with pytest.raises(InputError, match=r"scan\.cfl.*radial"):
+            read_kspace(write_bart(tmp_path / "scan", stored))
+    assert read_kspace(write_bart(tmp_path / "scan", blob(k, k.T).astype(np.complex64))).kept == (64, 64, 1)
+
+
 def test_bart_dimensions(tmp_path):
     data = samples(6, 5, 4, 3, 2)
     volume = write_bart(tmp_path / "volume", data[:, :, :, :, None])
@@ -137,7 +199,7 @@ def test_arrays_with_their_noise_and_calibration(tmp_path):
 def test_arrays_that_do_not_fit_are_refused(tmp_path):
     for name, shape in {"scan": (8, 6, 1, 3, 2), "flat": (8, 6, 3, 2), "noise": (50, 4)}.items():
         np.save(tmp_path / name, samples(*shape))
-    with pytest.raises(InputError, match=r"flat\.npy.*--axes"):
+    with pytest.raises(InputError, match=r"flat\.npy.*`axes`"):
         read_kspace(tmp_path / "flat.npy")
     with pytest.raises(InputError, match=r"noise\.npy.*4 coils"):
         read_kspace(tmp_path / "scan.npy", noise=tmp_path / "noise.npy")

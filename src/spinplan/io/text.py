@@ -21,8 +21,10 @@ def reading(path: Path, what: str) -> Iterator[None]:
     patient's details, and are not passed on.
     """
     try:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
         if not path.is_file():
-            raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+            raise InputError(f"{path} is not a file.")
         yield
     except InputError:
         raise
@@ -31,6 +33,15 @@ def reading(path: Path, what: str) -> Iterator[None]:
     except Exception as error:
         cause = getattr(error, "strerror", None) or "it is truncated, damaged or of another format"
         raise InputError(f"Cannot read {path} as {what}: {cause}.") from error
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the name of a file before the message of an `InputError` from code that does not know the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
 
 
 def read_text(path: Path) -> str:
@@ -49,9 +60,13 @@ def read_text(path: Path) -> str:
 def read_json(path: str | Path) -> Any:
     """The content of a JSON file."""
     text = read_text(Path(path))
+    # The parser recurses, so the depth is checked before it runs.
     depth = 0
     for token in _STRING_OR_BRACKET.finditer(text):
-        depth += (token[0] in "[{") - (token[0] in "]}")
+        if token[0] in ("[", "{"):
+            depth += 1
+        elif token[0] in ("]", "}"):
+            depth -= 1
         limits.NESTING.check(depth, path)
         if depth < 0:
             break

@@ -6,16 +6,26 @@ from pathlib import Path
 import numpy as np
 
 from spinplan.base.errors import InputError
-from spinplan.io.arrays import is_array_file, shape_text, split_source
-from spinplan.io.images import read_image
-from spinplan.io.kspace.bart import read_bart
+from spinplan.io.arrays import is_array_file, read_array, shape_text, split_source
+from spinplan.io.kspace.bart import BareSamples, read_bart
 from spinplan.io.kspace.mrd import read_mrd
 from spinplan.io.kspace.siemens import read_siemens
+from spinplan.io.text import naming
 from spinplan.reconstruction.kspace import KSpace
 
 _WITH_HEADERS = {".h5": read_mrd, ".hdf5": read_mrd, ".mrd": read_mrd, ".dat": read_siemens}
 _BART = (".cfl", ".hdr")
 _AXES = "xyzcm"
+#: Scanners oversample the readout twofold, so a factor above this is a mistake.
+_MOST_OVERSAMPLING = 8
+#: BART keeps the first dimension of non-Cartesian files for up to three coordinates, and the readout in the second.
+_MOST_COORDINATES = 3
+#: Cartesian lines fade by orders of magnitude away from the centre, but every spoke or spiral arm passes through it.
+#: So lines are spokes if there are enough to tell, even the weak ones reach this share of the strongest peak, and
+#: their peaks stand this far above the rest of the line, as they do not in noise or for a point.
+_FEWEST_SPOKES = 8
+_SPOKE_SHARE = 0.5
+_SPOKE_CONTRAST = 10
 
 
 def read_kspace(
@@ -39,13 +49,17 @@ def read_kspace(
     if read is None:
         kspace = _read_bare(source, axes, multislice, oversampling, voxel_size)
     elif multislice or oversampling != 1 or voxel_size or (axes and calibration is None):
-        raise InputError(f"{source} has a header, so leave out --axes, --multislice, --oversampling and --voxel-size.")
+        raise InputError(f"{source} has a header, so leave out `axes`, `multislice`, `oversampling` and `voxel_size`.")
     else:
         kspace = read(kspace_files(source)[0])
     if noise is not None:
-        kspace = _extended(kspace, noise, noise=_read_noise(noise, kspace.data.shape[3]))
+        samples = _read_noise(noise, coils=kspace.data.shape[3])
+        with naming(noise):
+            kspace = replace(kspace, noise=samples)
     if calibration is not None:
-        kspace = _extended(kspace, calibration, calibration=_read_grid(calibration, axes or _AXES, single=True)[0])
+        samples = _read_grid(calibration, axes or _AXES, single=True).data
+        with naming(calibration):
+            kspace = replace(kspace, calibration=samples)
     return kspace
 
 
@@ -54,7 +68,8 @@ def kspace_files(source: str | Path) -> tuple[Path, ...]:
     path = split_source(source)[0]
     stem = path.with_suffix("") if path.suffix in _BART else path
     pair = tuple(Path(f"{stem}{suffix}") for suffix in _BART)
-    files = pair if path.suffix in _BART or (not path.is_file() and pair[0].is_file()) else (path,)
+    is_bart = path.suffix in _BART or (not path.is_file() and pair[0].is_file())
+    files = pair if is_bart else (path,)
     for file in files:
         if not file.is_file():
             raise InputError(f"There is no file {file}.")
@@ -64,44 +79,70 @@ def kspace_files(source: str | Path) -> tuple[Path, ...]:
 def _read_bare(
     source: str | Path, axes: str | None, multislice: bool, oversampling: float, voxel_size: tuple[float, ...] | None
 ) -> KSpace:
-    if not 1 <= oversampling <= 8:
-        raise InputError(f"--oversampling must be from 1 to 8, not {oversampling}.")
+    if not 1 <= oversampling <= _MOST_OVERSAMPLING:
+        raise InputError(f"`oversampling` must be from 1 to {_MOST_OVERSAMPLING}, not {oversampling}.")
     if voxel_size and not all(0 < size < np.inf for size in voxel_size):
-        raise InputError(f"--voxel-size must be three positive numbers of mm, not {voxel_size}.")
-    data, has_slices = _read_grid(source, axes or _AXES)
-    try:
-        return KSpace(
-            data,
-            multislice=multislice or has_slices,
-            matrix=(round(len(data) / oversampling), *data.shape[1:3]),
+        raise InputError(f"`voxel_size` must be three positive numbers of mm, not {voxel_size}.")
+    samples = _read_grid(source, axes or _AXES)
+    readout, lines, partitions = samples.data.shape[:3]
+    if readout <= _MOST_COORDINATES:
+        raise InputError(
+            f"{source} has shape {shape_text(samples.data.shape)}, with no readout along its first axis. That is how "
+            "BART stores radial and spiral data; only Cartesian k-space can be read."
+        )
+    with naming(source):
+        kspace = KSpace(
+            samples.data,
+            averages=samples.averages,
+            multislice=multislice or samples.multislice,
+            matrix=(round(readout / oversampling), lines, partitions),
             affine=np.diag([*voxel_size, 1.0]) if voxel_size else None,
         )
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+    if _looks_like_spokes(kspace.data):
+        raise InputError(
+            f"{source} does not look Cartesian: every line is as strong as the central one, as radial spokes and "
+            "spiral arms are. Only Cartesian k-space can be read. If it is, check `axes`."
+        )
+    return kspace
 
 
-def _read_grid(source: str | Path, axes: str, single: bool = False) -> tuple[np.ndarray, bool]:
-    """The samples as (x, y, z, coils, measurements), and whether the file says that z counts slices."""
+def _looks_like_spokes(data: np.ndarray) -> bool:
+    """Judge (x, y, z, coils, K) by the lines along y in the strongest plane of its first measurement."""
+    strength = np.linalg.norm(data[..., 0], axis=3)
+    plane = strength[:, :, strength.max(axis=(0, 1)).argmax()]
+    lines = plane[:, plane.any(axis=0)]
+    if lines.shape[1] < _FEWEST_SPOKES:
+        return False
+    peaks = lines.max(axis=0)
+    weak_peak = np.quantile(peaks, 0.1)
+    return bool(weak_peak > _SPOKE_SHARE * peaks.max() and weak_peak > _SPOKE_CONTRAST * np.median(lines[lines > 0]))
+
+
+def _read_grid(source: str | Path, axes: str, single: bool = False) -> BareSamples:
+    """Read a BART file, or an array with these `axes`. A `single` measurement may lack the axis m."""
     files = kspace_files(source)
-    if len(files) == 2:
+    if files[0].suffix in _BART:
         return read_bart(*files)
     data = _read_array(source)
     if len(set(axes)) < len(axes) or not set(axes) <= set(_AXES):
-        raise InputError(f"--axes takes each of the letters x, y, z, c and m once at most, not {axes!r}.")
+        raise InputError(f"`axes` takes each of the letters x, y, z, c and m once at most, not {axes!r}.")
     if single and data.ndim == len(axes) - 1:
         axes = axes.replace("m", "")
     if data.ndim != len(axes):
         raise InputError(
             f"{source} has shape {shape_text(data.shape)}, not the {len(axes)} axes {axes}. Name its axes in order "
-            "with --axes, from x (readout), y, z, c (coils) and m (measurements): for example --axes xycm."
+            'with `axes`, from x (readout), y, z, c (coils) and m (measurements): for example `axes="xycm"`.'
         )
-    order = axes + "".join(axis for axis in _AXES if axis not in axes)
-    return data.reshape(data.shape + (1,) * (5 - data.ndim)).transpose([order.index(axis) for axis in _AXES]), False
+    lacking = [axis for axis in _AXES if axis not in axes]
+    order = [*axes, *lacking]
+    data = data.reshape(data.shape + (1,) * len(lacking))
+    return BareSamples(data.transpose([order.index(axis) for axis in _AXES]))
 
 
 def _read_noise(source: str | Path, coils: int) -> np.ndarray:
+    """Noise as (samples, coils), whichever way round an array holds it."""
     files = kspace_files(source)
-    noise = np.moveaxis(read_bart(*files)[0], 3, -1) if len(files) == 2 else _read_array(source)
+    noise = np.moveaxis(read_bart(*files).data, 3, -1) if files[0].suffix in _BART else _read_array(source)
     if noise.shape[-1:] != (coils,) and noise.shape[:1] == (coils,):
         noise = noise.T
     if noise.shape == (coils, coils):
@@ -115,11 +156,4 @@ def _read_array(source: str | Path) -> np.ndarray:
             f"Cannot read {source} as k-space. Give .cfl (BART), .npy or file.mat:variable; "
             "the main file may also be .h5 (ISMRMRD) or .dat (Siemens)."
         )
-    return read_image(source).data
-
-
-def _extended(kspace: KSpace, source: str | Path, **parts: np.ndarray) -> KSpace:
-    try:
-        return replace(kspace, **parts)  # type: ignore[arg-type]
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+    return read_array(source)

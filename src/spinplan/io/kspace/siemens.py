@@ -10,12 +10,21 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from spinplan.base.errors import InputError, import_extra
+from spinplan.io.kspace.geometry import Placement, siemens_placement
 from spinplan.io.kspace.readouts import Encoding, Readout, assemble
 from spinplan.io.text import reading
 from spinplan.reconstruction.kspace import KSpace
 
-_CARTESIAN, _THREE_DIMENSIONAL, _NO_INVERSION = 1, 4, 4
+# The protocol's codes for ucTrajectory, ucDimension and ucInversion.
+_CARTESIAN = 1
+_THREE_DIMENSIONAL = 4
+_NO_INVERSION = 4
 _READOUT_OVERSAMPLING = 2
+# Noise lines have dwell times of their own, which are not recorded. These are siemens_to_ismrmrd's, in µs: fixed for
+# an adjustment scan, and otherwise the duration of a line shared among its samples.
+_ADJUSTMENT_DWELLS = {"AdjCoilSens": 5.0, "AdjQuietCoilSens": 4.0}
+_NOISE_LINE_DURATION = 7680
+#: What tells measurements apart, from the slowest to the fastest.
 _COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Phs", "Set", "Eco")
 
 
@@ -32,7 +41,8 @@ def read_siemens(path: Path) -> KSpace:
         scans = twixtools.read_twix(
             str(path), parse_pmu=False, parse_geometry=False, verbose=False, keep_acqend=True, keep_syncdata=False
         )
-        header, blocks = scans[-1]["hdr"], scans[-1]["mdb"]
+        header = scans[-1]["hdr"]
+        blocks = scans[-1]["mdb"]
         if not blocks or not blocks[-1].is_flag_set("ACQEND"):
             raise InputError(f"{path} is truncated: the scan has no end mark. Copy it from the scanner again.")
         protocol = header["MeasYaps"]
@@ -40,10 +50,10 @@ def read_siemens(path: Path) -> KSpace:
             raise InputError(f"{path} is not Cartesian; only Cartesian trajectories can be read.")
         if protocol.get("sSliceAcceleration", {}).get("lMultiBandFactor", 1) > 1:
             raise InputError(f"{path} excites several slices at once, which cannot be reconstructed here.")
-        dwell = protocol["sRXSPEC"]["alDwellTime"][0] / 1000
+        dwell = protocol["sRXSPEC"]["alDwellTime"][0] / 1000  # From ns to µs.
         imaging = [_readout(block, dwell) for block in blocks if block.is_image_scan()]
         calibration = [_readout(block, dwell) for block in blocks if _is_calibration_only(block)]
-        noise = next(filter(None, map(_noise, reversed(scans))), [])
+        noise = _latest_noise(scans)
         encoding = _encoding(header, imaging)
         return assemble(path, encoding, imaging=imaging, calibration=calibration, noise=noise, times=_times(protocol))
 
@@ -63,42 +73,50 @@ def _is_calibration_only(block: Any) -> bool:
     return bool(block.is_flag_set("PATREFSCAN")) and not any(map(block.is_flag_set, others))
 
 
-def _noise(scan: dict[str, Any]) -> list[Readout]:
-    """Noise lines have dwell times of their own, which are not recorded. These are siemens_to_ismrmrd's, in µs."""
-    fixed = {"AdjCoilSens": 5.0, "AdjQuietCoilSens": 4.0}.get(scan["hdr"]["MeasYaps"].get("tProtocolName"))
-    blocks = [block for block in scan["mdb"] if block.is_flag_set("NOISEADJSCAN")]
-    return [_readout(block, fixed or 7680 / block.mdh.SamplesInScan) for block in blocks]
+def _latest_noise(scans: list[dict[str, Any]]) -> list[Readout]:
+    """The noise lines of the last scan that has any."""
+    for scan in reversed(scans):
+        blocks = [block for block in scan["mdb"] if block.is_flag_set("NOISEADJSCAN")]
+        if blocks:
+            fixed = _ADJUSTMENT_DWELLS.get(scan["hdr"]["MeasYaps"].get("tProtocolName"))
+            return [_readout(block, fixed or _NOISE_LINE_DURATION / block.mdh.SamplesInScan) for block in blocks]
+    return []
 
 
 def _readout(block: Any, dwell: float) -> Readout:
-    head, reverse = block.mdh, bool(block.is_flag_set("REFLECT"))
-    first, last = head.CutOff.Pre, head.SamplesInScan - head.CutOff.Post
-    position, quaternion = head.SliceData.SlicePos, list(head.SliceData.Quaternion)
-    turn = Rotation.from_quat(quaternion, scalar_first=True).as_matrix() if any(quaternion) else np.zeros((3, 3))
-    # The columns are phase, read and slice. As in twixtools, the inverse transform runs against each of them.
-    directions = -turn.T[[1, 0, 2]]
+    head = block.mdh
     return Readout(
-        lambda: block.data[:, first:last][:, :: -1 if reverse else 1],
-        head.UsedChannels,
-        last - first,
-        start=(head.CutOff.Post if reverse else first) - head.CenterCol,
+        stored=lambda: block.data,
+        coils=head.UsedChannels,
+        length=head.SamplesInScan,
+        discarded=(head.CutOff.Pre, head.CutOff.Post),
+        centre=head.CenterCol,
         line=head.Counter.Lin - head.CenterLin,
         partition=head.Counter.Par - head.CenterPar,
         slice=head.Counter.Sli,
         counters=tuple(getattr(head.Counter, name) for name in _COUNTERS),
-        reverse=reverse,
+        reverse=bool(block.is_flag_set("REFLECT")),
         dwell=dwell,
-        placement=np.vstack([[position.Sag, position.Cor, position.Tra], directions]),
+        placement=_placement(head.SliceData),
     )
 
 
+def _placement(slice_data: Any) -> Placement:
+    quaternion = list(slice_data.Quaternion)
+    rotation = Rotation.from_quat(quaternion, scalar_first=True).as_matrix() if any(quaternion) else np.zeros((3, 3))
+    phase, read, normal = rotation.T
+    position = slice_data.SlicePos
+    return siemens_placement([position.Sag, position.Cor, position.Tra], [read, phase, normal])
+
+
 def _encoding(header: dict[str, Any], imaging: list[Readout]) -> Encoding:
-    kspace, slab = header["MeasYaps"]["sKSpace"], header["MeasYaps"]["sSliceArray"]["asSlice"][0]
+    kspace = header["MeasYaps"]["sKSpace"]
+    slab = header["MeasYaps"]["sSliceArray"]["asSlice"][0]
     volume = kspace["ucDimension"] == _THREE_DIMENSIONAL
     wanted = (slab["dReadoutFOV"], slab["dPhaseFOV"], slab["dThickness"])
-    phase = header["Meas"].get("flPhaseOS") or kspace.get("dPhaseOversamplingForDialog", 0)
-    through = header["Meas"].get("flSliceOS") or kspace.get("dSliceOversamplingForDialog", 0)
-    factors = (_READOUT_OVERSAMPLING, 1 + float(phase), 1 + float(through) * volume)
+    extra_phase = header["Meas"].get("flPhaseOS") or kspace.get("dPhaseOversamplingForDialog", 0)
+    extra_slab = header["Meas"].get("flSliceOS") or kspace.get("dSliceOversamplingForDialog", 0)
+    factors = (_READOUT_OVERSAMPLING, 1 + float(extra_phase), 1 + float(extra_slab) if volume else 1)
     grid = (
         _READOUT_OVERSAMPLING * kspace["lBaseResolution"],
         _length(kspace["lPhaseEncodingLines"], [each.line for each in imaging]),
