@@ -176,7 +176,7 @@ def test_regular_patterns_alias_in_small_groups():
 
 def test_data_that_cannot_be_unfolded_is_refused():
     _, acquire = scene((16, 36, 1), multislice=True, coils=2)
-    with pytest.raises(InputError, match="--calibration"):
+    with pytest.raises(InputError, match="`calibration`"):
         reconstruct(acquire(Y[:, :1] % 2 == 0))
     with pytest.raises(InputError, match="needs as many coils"):
         reconstruct(acquire(Y[:, :1] % 4 == 0, separate=True))

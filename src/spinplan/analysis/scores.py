@@ -11,9 +11,15 @@ from spinplan.base.errors import InputError
 
 @dataclass(frozen=True)
 class Scores:
-    """Errors against a reference: `mnae` and `nrmse` as fractions, `rmse` and `bias` in the map's unit.
+    """The errors of an estimate against a reference. With no voxel to score, they are NaN.
 
-    `count` voxels were scored. `failed` more have a reference but no estimate. With none to score, errors are NaN.
+    Attributes:
+        mnae: The mean normalised absolute error, mean(|error| / |reference|), as a fraction.
+        nrmse: The normalised root mean square error, ‖error‖ / ‖reference‖, as a fraction.
+        rmse: The root mean square error, in the map's unit.
+        bias: The mean of estimate − reference, in the map's unit.
+        count: The voxels that were scored.
+        failed: Further voxels that have a reference but no estimate.
     """
 
     mnae: float
@@ -39,7 +45,14 @@ class Repeatability:
 
 @dataclass(frozen=True)
 class RegionStatistics:
-    """The values under one label. Statistics are over the `valid` of its `voxels`, and NaN where too few are."""
+    """The values under one label, in the map's unit. A statistic is NaN where too few voxels are valid for it.
+
+    Attributes:
+        voxels: All the voxels that have the label.
+        valid: Those with a finite value, over which the statistics are taken.
+        sd: The sample standard deviation (n − 1).
+        quartiles: The lower and the upper one.
+    """
 
     label: int
     name: str
@@ -53,7 +66,10 @@ class RegionStatistics:
 
 @dataclass(frozen=True)
 class Regression:
-    """The line rate = slope × concentration + intercept through `count` points; `failed` more had no rate."""
+    """The line rate = slope × concentration + intercept, in the units of the rates and the concentrations.
+
+    It passes through `count` points, and explains the share `r2` of their variance. `failed` more had no rate.
+    """
 
     slope: float
     intercept: float
@@ -84,8 +100,14 @@ def error_scores(estimate: ArrayLike, reference: ArrayLike) -> Scores:
     if not count:
         return Scores(np.nan, np.nan, np.nan, np.nan, count, failed)
     errors = estimate[scored] - reference[scored]
-    mnae = float(np.abs(relative[scored]).mean())
-    return Scores(mnae, _rms(errors) / _rms(reference[scored]), _rms(errors), float(errors.mean()), count, failed)
+    return Scores(
+        mnae=float(np.abs(relative[scored]).mean()),
+        nrmse=_rms(errors) / _rms(reference[scored]),
+        rmse=_rms(errors),
+        bias=float(errors.mean()),
+        count=count,
+        failed=failed,
+    )
 
 
 def rms_cv(maps: Sequence[ArrayLike], labels: ArrayLike | None = None) -> Repeatability:
@@ -97,47 +119,61 @@ def rms_cv(maps: Sequence[ArrayLike], labels: ArrayLike | None = None) -> Repeat
         raise InputError(f"Repeatability needs two or more maps, not {len(maps)}.")
     *scans, regions = _alike(*maps, 1 if labels is None else labels)
     regions = _whole_labels(regions)
-    values, regions = np.stack(scans)[:, regions != 0], regions[regions != 0]
+    labelled = regions != 0
+    values = np.stack(scans)[:, labelled]  # (scans, voxels)
+    regions = regions[labelled]
     finite = np.isfinite(values)
-    valid = finite.all(axis=0) & (np.where(finite, values, 0).sum(axis=0) != 0)
+    has_mean = np.where(finite, values, 0).sum(axis=0) != 0
+    valid = finite.all(axis=0) & has_mean
     count = int(valid.sum())
     failed = int(finite.any(axis=0).sum()) - count
     if not count:
         return Repeatability(np.nan, np.nan, count, failed)
-    values, index = values[:, valid], np.unique(regions[valid], return_inverse=True)[1]
-    means = np.array([np.bincount(index, scan) for scan in values]) / np.bincount(index)
-    voxelwise, regionwise = (_rms(each.std(axis=0, ddof=1) / each.mean(axis=0)) for each in (values, means))
-    return Repeatability(voxelwise, regionwise, count, failed)
+    values = values[:, valid]
+    _, region_index = np.unique(regions[valid], return_inverse=True)
+    sums = np.array([np.bincount(region_index, weights=scan) for scan in values])
+    region_means = sums / np.bincount(region_index)
+    return Repeatability(_rms_variation(values), _rms_variation(region_means), count, failed)
 
 
 def region_table(
     values: ArrayLike, labels: ArrayLike, names: Mapping[int, str] | None = None
 ) -> list[RegionStatistics]:
-    """One row for each label other than 0, in rising order. A label without a name is named by its number."""
+    """The statistics of `values` under each label other than 0, in rising order.
+
+    `labels` holds whole numbers, and has the shape of `values`. A label that `names` lacks is named by its number.
+    """
+    names = names or {}
     values, labels = _alike(values, labels)
     labels = _whole_labels(labels)
-    values, labels = values[labels != 0], labels[labels != 0]
+    labelled = labels != 0
+    values, labels = values[labelled], labels[labelled]
     # One sort groups every region, so that the time does not grow with their number.
     order = np.argsort(labels, kind="stable")
     found, starts = np.unique(labels[order], return_index=True)
     groups = np.split(values[order], starts)[1:]
     return [
-        _region(label, (names or {}).get(label, str(label)), group)
-        for label, group in zip(found.tolist(), groups, strict=True)
+        _region(label, names.get(label, str(label)), group) for label, group in zip(found.tolist(), groups, strict=True)
     ]
 
 
 def regress(rates: ArrayLike, concentrations: ArrayLike) -> Regression:
-    """The least-squares line of `rates` on `concentrations`. `r2` is NaN where all the rates are equal."""
+    """The least-squares line of `rates` on `concentrations`, which have one shape.
+
+    A pair in which either is not finite is left out. `r2` is NaN where all the rates are equal.
+    """
     rates, concentrations = _alike(rates, concentrations)
     known = np.isfinite(concentrations)
     valid = known & np.isfinite(rates)
     x, y = concentrations[valid], rates[valid]
-    if len(np.unique(x)) < 2:
-        raise InputError(f"A regression needs valid rates at two or more concentrations, not {len(np.unique(x))}.")
-    (xx, xy), (_, yy) = np.cov(x, y)
-    slope, r2 = xy / xx, xy**2 / (xx * yy) if np.ptp(y) else np.nan
-    return Regression(float(slope), float(y.mean() - slope * x.mean()), float(r2), len(x), int(known.sum()) - len(x))
+    distinct = len(np.unique(x))
+    if distinct < 2:
+        raise InputError(f"A regression needs valid rates at two or more concentrations, not {distinct}.")
+    (variance_x, covariance), (_, variance_y) = np.cov(x, y)
+    slope = covariance / variance_x
+    intercept = y.mean() - slope * x.mean()
+    r2 = covariance**2 / (variance_x * variance_y) if np.ptp(y) > 0 else np.nan
+    return Regression(float(slope), float(intercept), float(r2), count=len(x), failed=int(known.sum()) - len(x))
 
 
 def _region(label: int, name: str, values: np.ndarray) -> RegionStatistics:
@@ -169,6 +205,11 @@ def _whole_labels(labels: np.ndarray) -> np.ndarray:
 
 def _has_reference(reference: np.ndarray) -> np.ndarray:
     return np.isfinite(reference) & (reference != 0)
+
+
+def _rms_variation(values: np.ndarray) -> float:
+    """The RMS of the coefficient of variation between the rows of `values` (scans, places)."""
+    return _rms(values.std(axis=0, ddof=1) / values.mean(axis=0))
 
 
 def _rms(values: np.ndarray) -> float:

@@ -1,7 +1,6 @@
 """A rigid motion, and moving an image back by it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -9,8 +8,10 @@ from scipy.spatial.transform import Rotation
 
 from spinplan.base.errors import InputError
 
-# Half a voxel's shift keeps 91% of the noise deviation along an axis with this spline, and 71% with a linear one.
+#: Half a voxel's shift keeps 91% of the noise deviation along an axis with this spline, and 71% with a linear one.
 _SPLINE_ORDER = 5
+#: A transform this near the identity differs from it by rounding, so the image is returned as it is.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Motion:
         matrix[:3, 3] = np.add(self.centre, self.translation) - matrix[:3, :3] @ self.centre
         return matrix
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, list[float] | bool]:
         """The motion as JSON."""
         return {
             "translation_mm": list(self.translation),
@@ -58,30 +59,33 @@ def resample(
     `affine`). A voxel is NaN if it comes from outside the image or from a NaN. `nearest` copies values and does not
     interpolate them, for labels and masks.
     """
-    shape, volume = shape or image.shape, as_volume(image)
+    shape = shape or image.shape
+    volume = as_volume(image)
     affine, moving_affine = grids(affine, moving_affine)
     to_moving = np.linalg.solve(moving_affine, motion.matrix() @ affine)
     volume = volume.astype(np.result_type(volume, np.float32))
-    if shape == image.shape and np.allclose(to_moving, np.eye(4), rtol=0, atol=1e-9):
+    if shape == image.shape and np.allclose(to_moving, np.eye(4), rtol=0, atol=_ROUNDING):
         return volume.reshape(shape)
-    valid, target = np.isfinite(volume), (*shape, 1)[:3]
-    moved = ndimage.affine_transform(
-        filled(volume, valid), to_moving, output_shape=target, order=0 if nearest else _SPLINE_ORDER, mode="mirror"
-    )
+    valid = np.isfinite(volume)
+    target = (*shape, 1)[:3]
+    order = 0 if nearest else _SPLINE_ORDER
+    # A spline would spread a NaN along its whole line, so gaps are filled first and blanked again afterwards.
+    moved = ndimage.affine_transform(filled(volume, valid), to_moving, output_shape=target, order=order, mode="mirror")
     inside = ndimage.affine_transform(valid, to_moving, output_shape=target, order=0, mode="grid-constant")
     moved[~inside] = np.nan
     return moved.reshape(shape)
 
 
 def filled(volume: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """`volume` with the nearest valid value in each voxel that is not valid."""
+    """`volume` with the nearest valid value in each voxel that is not `valid`; all zero if none is."""
     if valid.all() or not valid.any():
         return np.where(valid, volume, 0)
-    return volume[tuple(ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True))]
+    nearest_valid = ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
+    return volume[tuple(nearest_valid)]
 
 
 def as_volume(image: np.ndarray) -> np.ndarray:
-    """A 2-D or 3-D image with three axes."""
+    """A 2-D or 3-D image as (x, y, z), where a 2-D one has a single slice."""
     if image.ndim not in (2, 3):
         raise InputError(f"Motion correction needs 2-D or 3-D images, not shape {image.shape}.")
     return np.atleast_3d(image)
@@ -90,4 +94,6 @@ def as_volume(image: np.ndarray) -> np.ndarray:
 def grids(affine: np.ndarray | None, moving_affine: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The affines of the reference and of the moved image. Without geometry, a voxel is 1 mm."""
     affine = np.eye(4) if affine is None else np.asarray(affine, float)
-    return affine, affine if moving_affine is None else np.asarray(moving_affine, float)
+    if moving_affine is None:
+        return affine, affine
+    return affine, np.asarray(moving_affine, float)

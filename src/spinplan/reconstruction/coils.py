@@ -8,16 +8,22 @@ from spinplan.reconstruction.calibration import WIDTH
 from spinplan.reconstruction.kspace import centre, padded, to_image, to_kspace
 from spinplan.reconstruction.planes import for_each_plane
 
+#: The most samples along a side of a k-space window. Smooth maps couple only near neighbours.
 _KERNEL = 5
-# The maps are smooth, so they are solved at no more than this many points along an axis and interpolated.
+#: The maps are smooth, so they are solved at no more than this many points along an axis and interpolated.
 _NODES = 40
+#: The steps of the power method. They start from the blurred image, which is already near the answer.
 _ITERATIONS = 24
-# Singular values under this fraction of the largest count as null space, however low the noise is.
+#: Each step keeps this much of the last vector, so that a pixel where the operator is zero keeps its start.
+_CARRIED_OVER = np.float32(1e-3)
+#: Singular values under this fraction of the largest count as null space, however low the noise is.
 _WEAKEST = 0.003
-# Overlapping windows repeat each sample, which takes noise a little past the Marchenko-Pastur edge.
+#: Overlapping windows repeat each sample, which takes noise a little past the Marchenko-Pastur edge.
 _NOISE_MARGIN = 1.3
-# The eigenvalue is 1 inside the object. A low cut costs a little noise; a high one would fold dim tissue in.
+#: The eigenvalue is 1 inside the object. A low cut costs a little noise; a high one would fold dim tissue in.
 _SUPPORT = 0.9
+#: Keeps a zero vector zero when it is normalised. Its square is about the least that single precision holds.
+_LEAST_NORM = np.float32(1e-18)
 
 
 def coil_maps(
@@ -35,19 +41,25 @@ def coil_maps(
     if along_z:
         # ESPIRiT takes the maps to be periodic, so an object that spans the readout needs a gap between its ends.
         span = width * 4 // 3
-        block = to_kspace(padded(profiles, span), [0])[centre(span, min(span, WIDTH * 4 // 3))]
-        planes = np.moveaxis(block if multislice else to_image(block, [2]), 2, 0)
-        shape, kept = (span, grid[1]), centre(span, width)
+        block = to_kspace(padded(profiles, span), [0])
+        block = block[centre(span, min(span, WIDTH * 4 // 3))]
+        slices = block if multislice else to_image(block, [2])
+        planes = np.moveaxis(slices, 2, 0)
+        shape = (span, grid[1])
+        kept = centre(span, width)
     else:
-        planes = profiles[:, :, centre(block.shape[2], min(block.shape[2], WIDTH))]
-        shape, kept = (grid[1], grid[2]), slice(None)
+        depth = block.shape[2]
+        planes = profiles[:, :, centre(depth, min(depth, WIDTH))]
+        shape = (grid[1], grid[2])
+        kept = slice(None)
     maps = np.empty((width, *grid[1:], block.shape[3]), np.complex64)
     support = np.empty(maps.shape[:3], bool)
 
     def solve(index: int) -> None:
         vectors, values = _plane_maps(planes[index], shape, noise)
         target = (slice(None), slice(None), index) if along_z else (index,)
-        maps[target], support[target] = vectors[kept], values[kept] > _SUPPORT
+        maps[target] = vectors[kept]
+        support[target] = values[kept] > _SUPPORT
 
     for_each_plane(solve, len(planes), "Coil maps")
     return maps, support
@@ -61,23 +73,27 @@ def _plane_maps(plane: np.ndarray, shape: tuple[int, ...], noise: float) -> tupl
     vectors = _unit(_blurred(plane[..., 0], nodes))
     for _ in range(_ITERATIONS):
         stepped = (operator @ vectors[..., None])[..., 0]
-        vectors = _unit(stepped + np.float32(1e-3) * vectors)
+        vectors = _unit(stepped + _CARRIED_OVER * vectors)
     values = np.linalg.norm(stepped, axis=-1, keepdims=True)
     for axis, length in enumerate(shape):
-        vectors, values = _interpolate(vectors, axis, length), _interpolate(values, axis, length)
+        vectors = _interpolate(vectors, axis, length)
+        values = _interpolate(values, axis, length)
     reference = np.vecdot(vectors, _blurred(plane[..., 0], list(shape)))
     return _unit(vectors) * _phase(reference)[..., None], values[..., 0]
 
 
 def _signal_projector(plane: np.ndarray, noise: float) -> np.ndarray:
     """The projector onto the small windows of k-space that the coils can produce: (coils, a, b, coils, a, b)."""
+    # A window spans about a third of a small block at most, so that many of them fit in it.
     kernel = [min(_KERNEL, (length + 2) // 3) for length in plane.shape[:2]]
     windows = np.moveaxis(sliding_window_view(plane, kernel, axis=(0, 1)), 3, 0)
     size = windows.shape[3:]
     rows = windows.reshape(-1, np.prod(size))
     powers, basis = scipy.linalg.eigh(rows.T @ rows.conj(), driver="evd", check_finite=False)
+    # Noise alone gives no eigenvalue above this edge (Marchenko and Pastur).
     edge = 2 * noise**2 * np.sqrt(rows.shape).sum() ** 2
-    basis = basis[:, powers > max(_NOISE_MARGIN * edge, _WEAKEST**2 * powers[-1])]
+    least_signal = max(_NOISE_MARGIN * edge, _WEAKEST**2 * powers[-1])
+    basis = basis[:, powers > least_signal]
     return (basis @ basis.conj().T).reshape(size + size)
 
 
@@ -85,6 +101,7 @@ def _image_operator(projector: np.ndarray, nodes: list[int]) -> np.ndarray:
     """The projector, averaged over all windows, as one matrix a pixel: (*nodes, coils, coils)."""
     coils, height, width = projector.shape[:3]
     lags = np.zeros((2 * height - 1, 2 * width - 1, coils, coils), np.complex64)
+    # Entries that join two samples the same distance apart add to the same spatial frequency.
     for a, b in np.ndindex(height, width):
         lags[a : a + height, b : b + width] += projector[:, a, b, :, ::-1, ::-1].transpose(2, 3, 0, 1)
     return _fourier_series(lags / (height * width), nodes)
@@ -92,18 +109,25 @@ def _image_operator(projector: np.ndarray, nodes: list[int]) -> np.ndarray:
 
 def _blurred(samples: np.ndarray, shape: list[int]) -> np.ndarray:
     """Coil images of low resolution, without ringing, from (a, b, coils) k-space."""
-    first, second = (np.cos(np.pi * (np.arange(n) - n // 2) / (n + 1)) ** 2 for n in samples.shape[:2])
-    return _fourier_series(samples * np.outer(first, second).astype(np.float32)[..., None], shape)
+    taper = np.outer(_hann(samples.shape[0]), _hann(samples.shape[1])).astype(np.float32)
+    return _fourier_series(samples * taper[..., None], shape)
+
+
+def _hann(count: int) -> np.ndarray:
+    return np.cos(np.pi * _from_centre(count) / (count + 1)) ** 2
 
 
 def _fourier_series(terms: np.ndarray, shape: list[int]) -> np.ndarray:
     """The sum of centred `terms` over their first two axes, at `shape` points across the field of view."""
-    first, second = (
-        np.exp(2j * np.pi * np.outer(_positions(length), np.arange(count) - count // 2)).astype(np.complex64)
-        for length, count in zip(shape, terms.shape, strict=False)
-    )
-    partial = second @ terms.reshape(*terms.shape[:2], -1)
-    return (first @ partial.reshape(len(terms), -1)).reshape(*shape, *terms.shape[2:])
+    rows, columns, *entry = terms.shape
+    over_columns = _waves(shape[1], columns) @ terms.reshape(rows, columns, -1)
+    over_both = _waves(shape[0], rows) @ over_columns.reshape(rows, -1)
+    return over_both.reshape(*shape, *entry)
+
+
+def _waves(points: int, frequencies: int) -> np.ndarray:
+    """exp(2πi f x), (points, frequencies), for centred positions x and whole frequencies f."""
+    return np.exp(2j * np.pi * np.outer(_positions(points), _from_centre(frequencies))).astype(np.complex64)
 
 
 def _interpolate(vectors: np.ndarray, axis: int, length: int) -> np.ndarray:
@@ -112,14 +136,21 @@ def _interpolate(vectors: np.ndarray, axis: int, length: int) -> np.ndarray:
     if nodes == length:
         return vectors
     following = np.roll(vectors, -1, axis)
-    slope = following * _phase(np.vecdot(following, vectors))[..., None] - vectors
+    aligned = following * _phase(np.vecdot(following, vectors))[..., None]
+    slope = aligned - vectors
     below, fraction = np.divmod(_positions(length) * nodes + nodes // 2, 1)
-    index, fraction = below.astype(int) % nodes, fraction.astype(np.float32).reshape(-1, *[1] * (2 - axis))
+    index = below.astype(int) % nodes
+    fraction = np.expand_dims(fraction.astype(np.float32), tuple(range(1, vectors.ndim - axis)))
     return vectors.take(index, axis) + fraction * slope.take(index, axis)
 
 
+def _from_centre(length: int) -> np.ndarray:
+    return np.arange(length) - length // 2
+
+
 def _positions(length: int) -> np.ndarray:
-    return (np.arange(length) - length // 2) / length
+    """Where each of so many points lies, as a share of the field of view from its centre."""
+    return _from_centre(length) / length
 
 
 def _phase(values: np.ndarray) -> np.ndarray:
@@ -128,4 +159,4 @@ def _phase(values: np.ndarray) -> np.ndarray:
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     norm = np.sqrt(np.vecdot(vectors, vectors).real)[..., None]
-    return vectors * (1 / np.maximum(norm, np.float32(1e-18)))
+    return vectors * (1 / np.maximum(norm, _LEAST_NORM))

@@ -13,27 +13,17 @@ from spinplan.base.errors import InputError
 class KSpace:
     """Samples on a grid whose centre is at index n // 2 of each axis, with zeros where nothing was sampled.
 
-    Attributes
-    ----------
-    data
-        Complex, (x, y, z, coils, K). The readout runs along x.
-    noise
-        Samples without signal, (samples, coils), at the noise level of one readout of `data`.
-    calibration
-        K-space for the coil maps, (x, y, z, coils, sets), with the field of view of `data`; the grid may be smaller.
-        Without it, the fully sampled centre of `data` is used.
-    averages
-        How many readouts were averaged into each line, (y, z, K). By default 1 where `data` is not all zero.
-    multislice
-        Whether z counts separately excited slices, and not a second phase direction.
-    matrix
-        The voxels to keep, (x, y, z), about the centre: the rest is oversampling. By default all.
-    affine
-        From the kept voxels' indices to RAS millimetres.
-    times
-        Seconds for each measurement, by BIDS name, such as "EchoTime".
-    notes
-        What the reader assumed.
+    Attributes:
+        data: Complex, (x, y, z, coils, K) for K measurements. The readout runs along x.
+        noise: Samples without signal, (samples, coils), at the noise level of one readout of `data`.
+        calibration: K-space for the coil maps, (x, y, z, coils, sets), with the field of view of `data`; the grid may
+            be smaller. Without it, the fully sampled centre of `data` is used.
+        averages: How many readouts were averaged into each line, (y, z, K). By default 1 where `data` is not all zero.
+        multislice: Whether z counts separately excited slices, and not a second phase direction.
+        matrix: The voxels to keep, (x, y, z), about the centre: the rest is oversampling. By default all.
+        affine: From the kept voxels' indices to RAS millimetres.
+        times: Seconds for each measurement, by BIDS name, such as "EchoTime".
+        notes: What the reader assumed.
     """
 
     data: np.ndarray
@@ -56,7 +46,9 @@ class KSpace:
         if self.calibration is not None:
             _check_samples(self.calibration, "Calibration", "x, y, z, coils, sets")
             shape = self.calibration.shape
-            if shape[3] != coils or np.greater(shape[:3], grid).any() or (self.multislice and shape[2] != grid[2]):
+            larger = np.greater(shape[:3], grid).any()
+            other_slices = self.multislice and shape[2] != grid[2]
+            if shape[3] != coils or larger or other_slices:
                 raise InputError(
                     f"Calibration of shape {shape[:4]} does not match k-space of shape {(*grid, coils)}: "
                     "it needs the same coils and slices, and a grid that is no larger."
@@ -91,14 +83,15 @@ def padded(array: np.ndarray, length: int) -> np.ndarray:
 
 
 def to_kspace(image: np.ndarray, axes: Sequence[int]) -> np.ndarray:
-    """The inverse of `to_image`."""
+    """The centred, unitary Fourier transform along `axes`: the inverse of `to_image`."""
     return to_image(image.conj(), axes).conj()
 
 
 def to_image(samples: np.ndarray, axes: Sequence[int]) -> np.ndarray:
-    """The centred, unitary inverse Fourier transform, which leaves the noise level as it is."""
+    """The centred, unitary inverse Fourier transform along `axes`, which leaves the noise level as it is."""
     shifted = scipy.fft.ifftshift(samples, axes)
-    return scipy.fft.fftshift(scipy.fft.ifftn(shifted, axes=axes, norm="ortho", overwrite_x=True, workers=-1), axes)
+    image = scipy.fft.ifftn(shifted, axes=axes, norm="ortho", overwrite_x=True, workers=-1)
+    return scipy.fft.fftshift(image, axes)
 
 
 def _check_samples(array: np.ndarray, what: str, axes: str) -> None:

@@ -4,10 +4,13 @@ import numpy as np
 
 from spinplan.reconstruction.kspace import KSpace, centre, to_image
 
+#: So many outer lines give ample samples of the noise. More would only lie nearer the signal.
 _MOST_LINES = 1024
+#: With fewer, the covariance is so uncertain that whitening by it would cost more than about 6% of the SNR.
 _FEWEST_SAMPLES_PER_COIL = 8
-# A mix of coils whose noise power is this far below the largest is a dead or duplicated channel.
+#: A mix of coils whose noise power is this far below the largest is a dead or duplicated channel.
 _DEAD = 1e-8
+#: Two noise levels that differ by more than this factor are on different scales: the error of an estimate is far less.
 _MISMATCH = 2.5
 
 
@@ -17,18 +20,17 @@ def whitening(kspace: KSpace, averages: np.ndarray, readout: float) -> tuple[np.
     `averages` counts the readouts in each line, (y, z, K), and `readout` is the share of a line that was sampled.
     """
     profiles = _outer_profiles(kspace, averages) / np.sqrt(readout)
-    # The near part of an oversampled margin is the likeliest to be empty; further out, the receiver's filter falls.
-    width = min(profiles.shape[1], kspace.kept[0] * 4 // 3)
-    estimated = _whitener(_quietest(profiles[:, centre(profiles.shape[1], width)]))
-    if estimated is not None and estimated.shape[1] < np.count_nonzero(profiles.any(axis=(0, 1))):
-        estimated = None
+    estimated = _estimated_whitener(profiles, kspace.kept[0])
     measured = None if kspace.noise is None else _whitener(kspace.noise)
-    if measured is None:
-        cause = "There are no noise lines" if kspace.noise is None else "The noise samples are too few"
-    elif estimated is not None and (ratio := _mismatch(measured, estimated, _quietest(profiles))):
-        cause = f"The noise in the data is {ratio:.3g} times that of the noise lines"
+    if kspace.noise is None:
+        cause = "There are no noise lines"
+    elif measured is None:
+        cause = "The noise samples are too few"
     else:
-        return measured, []
+        ratio = None if estimated is None else _mismatch(measured, estimated, _quietest(profiles))
+        if ratio is None:
+            return measured, []
+        cause = f"The noise in the data is {ratio:.3g} times that of the noise lines"
     if estimated is None:
         return None, [f"{cause}, and the data gives no estimate: the coils are not whitened and there is no noise map."]
     return estimated, [
@@ -37,16 +39,33 @@ def whitening(kspace: KSpace, averages: np.ndarray, readout: float) -> tuple[np.
     ]
 
 
+def _estimated_whitener(profiles: np.ndarray, kept: int) -> np.ndarray | None:
+    """The whitener that the data's own outer `profiles` give, of which the image keeps `kept` positions."""
+    # The near part of an oversampled margin is the likeliest to be empty; further out, the receiver's filter falls.
+    positions = profiles.shape[1]
+    near = centre(positions, min(positions, kept * 4 // 3))
+    whitener = _whitener(_quietest(profiles[:, near]))
+    # Noise fills every coil that works, so samples that span fewer are signal.
+    working_coils = np.count_nonzero(profiles.any(axis=(0, 1)))
+    if whitener is None or whitener.shape[1] < working_coils:
+        return None
+    return whitener
+
+
 def _mismatch(measured: np.ndarray, estimated: np.ndarray, quiet: np.ndarray) -> float | None:
     """The data's noise over that of the noise lines, if they are plainly on different scales."""
     ratios = np.linalg.svd(np.linalg.pinv(estimated) @ measured, compute_uv=False)
+    greatest, least = ratios[0], ratios[-1]
     # Signal can also raise the estimate, but not alike in every mix of coils, nor in the oversampled margin too.
-    margin = np.sqrt(np.mean(np.abs(quiet @ measured) ** 2) / 2)
-    higher = min(ratios[-1], margin) > _MISMATCH and ratios[0] < _MISMATCH * ratios[-1]
-    return float(np.median(ratios)) if higher or ratios[0] < 1 / _MISMATCH else None
+    in_margin = np.sqrt(np.mean(np.abs(quiet @ measured) ** 2) / 2)
+    alike = greatest < _MISMATCH * least
+    higher = alike and min(least, in_margin) > _MISMATCH
+    lower = greatest < 1 / _MISMATCH
+    return float(np.median(ratios)) if higher or lower else None
 
 
 def _whitener(noise: np.ndarray) -> np.ndarray | None:
+    """The mix (coils, channels) that whitens `noise` (samples, coils), or None if there is too little of it."""
     count, coils = noise.shape
     if count < _FEWEST_SAMPLES_PER_COIL * coils or not noise.any():
         return None
@@ -62,8 +81,10 @@ def _outer_profiles(kspace: KSpace, averages: np.ndarray) -> np.ndarray:
     y, z, measurement = np.nonzero(averages)
     ny, nz, _ = averages.shape
     radius = np.hypot((y - ny // 2) / ny, 0 if kspace.multislice else (z - nz // 2) / nz)
-    outer = np.argsort(-radius, kind="stable")[: min(max(len(y) // 4, 2), _MOST_LINES)]
+    count = min(max(len(y) // 4, 2), _MOST_LINES)  # `_quietest` needs two
+    outer = np.argsort(-radius, kind="stable")[:count]
     y, z, measurement = y[outer], z[outer], measurement[outer]
+    # Averaging has lowered the noise of a line, so each is scaled back to that of one readout.
     lines = kspace.data[:, y, z, :, measurement] * np.sqrt(averages[y, z, measurement])[:, None, None]
     return to_image(lines, [1])
 
@@ -71,5 +92,7 @@ def _outer_profiles(kspace: KSpace, averages: np.ndarray) -> np.ndarray:
 def _quietest(profiles: np.ndarray) -> np.ndarray:
     """The quietest tenth of the positions, as (samples, coils). That is noise alone if the object does not reach it."""
     # Other lines rank the positions than are returned: ranking on the returned noise would bias it low.
-    quiet = np.argsort((np.abs(profiles[::2]) ** 2).sum(axis=(0, 2)))[: max(profiles.shape[1] // 10, 1)]
-    return profiles[1::2, quiet].reshape(-1, profiles.shape[2])
+    _, positions, coils = profiles.shape
+    power = (np.abs(profiles[::2]) ** 2).sum(axis=(0, 2))
+    quiet = np.argsort(power)[: max(positions // 10, 1)]
+    return profiles[1::2, quiet].reshape(-1, coils)

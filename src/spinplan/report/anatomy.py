@@ -7,7 +7,12 @@ import numpy as np
 from spinplan.report.layers import Layer, window
 from spinplan.report.layout import Layout
 
+#: The anatomy is drawn finer than the map only up to this many pixels a side, which keeps the page small.
 _LONGEST = 512
+#: The share of the anatomy's values that its grey scale spans. The few brightest would darken the rest.
+_SHOWN_SHARE = 0.995
+#: A point this many voxels beyond the anatomy's edge is on it, but for rounding.
+_ROUNDING = 1e-6
 
 
 class Unmatched(ValueError):
@@ -16,7 +21,13 @@ class Unmatched(ValueError):
 
 @dataclass(frozen=True)
 class Anatomy:
-    """A volume, with the 4 × 4 `transform` from the map's voxel indices to its own."""
+    """An anatomical volume, placed under a map.
+
+    Attributes:
+        layout: How the map is shown.
+        layer: The volume (x, y, z), with its grey scale.
+        transform: 4 × 4, from the map's voxel indices to the volume's.
+    """
 
     layout: Layout
     layer: Layer
@@ -26,25 +37,38 @@ class Anatomy:
     def under(
         cls, layout: Layout, affine: np.ndarray | None, image: np.ndarray, image_affine: np.ndarray | None
     ) -> "Anatomy":
-        """Place `image` by the affines where both exist. Otherwise it is taken to have the map's field of view."""
-        image = np.asarray(np.abs(image) if np.iscomplexobj(image) else image, np.float32)
+        """Place `image` by the affines where both exist. Otherwise it is taken to have the map's field of view.
+
+        Args:
+            layout: How the map is shown.
+            affine: From the map's voxel indices to RAS millimetres.
+            image: One slice or one volume, real or complex, at any resolution.
+            image_affine: The same as `affine`, for `image`.
+
+        Raises:
+            Unmatched: If the image cannot lie under the map.
+        """
+        if np.iscomplexobj(image):
+            image = np.abs(image)
+        image = np.asarray(image, np.float32)
         if len(layout.grid) < 2 or min(layout.index.shape[1:]) < 2:
             raise Unmatched("the data is not an image")
         if image.ndim < 2 or np.prod(image.shape[3:]) > 1:
             raise Unmatched(f"its shape, {image.shape}, is not that of one slice or one volume")
-        volume, grid = image.reshape((*image.shape, 1)[:3]), np.array((*layout.grid, 1)[:3])
+        volume = image.reshape((*image.shape, 1)[:3])
+        grid = np.array((*layout.grid, 1)[:3])
         if affine is not None and image_affine is not None:
             transform = np.linalg.pinv(image_affine) @ affine
         elif volume.shape[2] in (1, grid[2]):
             scale = volume.shape / grid
             transform = np.diag([*scale, 1])
-            transform[:3, 3] = (scale - 1) / 2
+            transform[:3, 3] = (scale - 1) / 2  # so that the edges coincide, and not the centres of the first voxels
         else:
             raise Unmatched(
                 f"it has {volume.shape[2]} slices and the maps have {grid[2]}, with no geometry to match them by. "
                 "Give one slice, or as many as the maps have"
             )
-        placed = cls(layout, Layer("anatomy", volume, "gray", window(volume, share=0.995)), transform)
+        placed = cls(layout, Layer("anatomy", volume, "gray", window(volume, share=_SHOWN_SHARE)), transform)
         if not any(np.isfinite(placed.picture(index, 1)).any() for index in range(len(layout.index))):
             raise Unmatched("it does not overlap the maps")
         return placed
@@ -52,22 +76,34 @@ class Anatomy:
     @property
     def zoom(self) -> int:
         """The pixels to a side of one of the map's that keep the anatomy's detail."""
-        finer = np.linalg.norm(self.transform[:3, :3] @ self._frame(0)[1:].T, axis=0).max()
-        return int(np.clip(round(finer), 1, max(_LONGEST // max(self.layout.index.shape[1:]), 1)))
+        _, down, along = self._frame(0)
+        steps = self.transform[:3, :3] @ np.column_stack([down, along])  # of one pixel, in voxels of the anatomy
+        needed = round(np.linalg.norm(steps, axis=0).max())
+        allowed = _LONGEST // max(self.layout.index.shape[1:])
+        return int(max(min(needed, allowed), 1))
 
     def picture(self, index: int, zoom: int) -> np.ndarray:
-        """What lies under one slice, (zoom × rows, zoom × columns); NaN outside the anatomy."""
+        """What lies under the slice `index`, (zoom × rows, zoom × columns); NaN outside the anatomy."""
         from scipy.ndimage import map_coordinates  # slow to import, and most pages have no anatomy
 
         origin, down, along = self._frame(index)[..., None, None]
-        rows, columns = ((np.arange(n * zoom) + 0.5) / zoom - 0.5 for n in self.layout.index.shape[1:])
-        voxels = origin + down * rows[:, None] + along * columns
+        _, rows, columns = self.layout.index.shape
+        voxels = origin + down * _subdivided(rows, zoom)[:, None] + along * _subdivided(columns, zoom)
         points = np.tensordot(self.transform[:3, :3], voxels, 1) + self.transform[:3, 3, None, None]
         lengths = np.reshape(self.layer.values.shape, (3, 1, 1))
-        inside = (abs(points - (lengths - 1) / 2) <= lengths / 2 + 1e-6).all(axis=0)
+        from_middle = abs(points - (lengths - 1) / 2)
+        inside = (from_middle <= lengths / 2 + _ROUNDING).all(axis=0)
         return np.where(inside, map_coordinates(self.layer.values, points, order=1, mode="nearest"), np.nan)
 
     def _frame(self, index: int) -> np.ndarray:
-        """The voxel of a slice's first pixel, and the steps to the next row and column."""
-        corners = np.transpose(np.unravel_index(self.layout.index[index, [0, 1, 0], [0, 0, 1]], (*self.layout.grid, 1)))
-        return np.array([corners[0], *(corners[1:] - corners[0])], float)[:, :3]
+        """The voxel of a slice's first pixel, and the steps to the next row and column, as the rows of a 3 × 3."""
+        pixels = self.layout.index[index]
+        corners = [pixels[0, 0], pixels[1, 0], pixels[0, 1]]
+        coordinates = np.unravel_index(corners, (*self.layout.grid, 1))[:3]
+        first, below, beside = np.transpose(coordinates)
+        return np.array([first, below - first, beside - first], float)
+
+
+def _subdivided(pixels: int, zoom: int) -> np.ndarray:
+    """The centres of the `zoom` parts of each pixel along a side, where the pixels' own centres are 0, 1, ..."""
+    return (np.arange(pixels * zoom) + 0.5) / zoom - 0.5

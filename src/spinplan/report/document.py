@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from spinplan.base.text import TextTable, to_html
+from spinplan.base.text import Block, to_html
 from spinplan.report.charts import image_address
 from spinplan.report.methods import Methods
 from spinplan.report.viewer import Viewer
@@ -23,19 +23,35 @@ _TEMPLATES.filters |= {"image_address": image_address, "to_html": to_html}
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, a sentence on how to read what follows, a figure or a viewer, then sentences and tables."""
+    """One part of a page.
+
+    Attributes:
+        title: Its heading.
+        caption: A sentence on how to read what follows.
+        figure, viewer: What it shows first, if anything.
+        blocks: The sentences and tables that follow.
+    """
 
     title: str
     caption: str = ""
     figure: Figure | None = None
-    blocks: Sequence[str | TextTable] = ()
+    blocks: Sequence[Block] = ()
     viewer: Viewer | None = None
 
 
 def render(
     title: str, headline: str, notes: Sequence[str], sections: Sequence[Section], methods: Methods, command: str | None
 ) -> str:
-    """The page. At most one section has a viewer."""
+    """The HTML of a page that needs no other file and no network.
+
+    Args:
+        title: The page's heading.
+        headline: Its main result, in a sentence.
+        notes: What the reader should know before trusting that result.
+        sections: The body. At most one may have a viewer.
+        methods: How the result was made, for a paper's methods section.
+        command: The command that made it, or None if no command did.
+    """
     page = _TEMPLATES.get_template("page.html").render(
         title=title, headline=headline, notes=notes, sections=sections, methods=methods, command=command
     )
