@@ -7,6 +7,7 @@ from pytest import approx
 
 from spinplan.cli import main
 from spinplan.models import MODELS
+from spinplan.study.companions import with_regions
 from spinplan.study.conventions import Wanted
 from spinplan.study.dataset import find_study
 
@@ -122,6 +123,100 @@ def test_b1_maps_in_percent_as_a_ratio_and_missing(dataset, batch):
     assert [dataset.median(f"sub-0{n}_T1map") for n in range(1, 5)] == approx([1, 1, 1, 0.638], rel=0.002)
     assert list(result.flagged) == ["sub-04_VFA"]
     assert "No TB1map" in result.messages
+
+
+def test_b1_maps_in_derivatives(dataset, batch):
+    def b1(name, value, pipeline="qMRLab", **sidecar):
+        dataset.image(f"{name}_TB1map", value, datatype="fmap", below=f"derivatives/{pipeline}", **sidecar)
+
+    for subject in ("01_ses-a", "02", "03", "04", "05", "06"):
+        dataset.flips(f"sub-{subject}")
+    b1("sub-01_ses-a", 80)
+    b1("sub-01_ses-a_space-MNI152NLin2009cAsym", 50)
+    # As in the qmri_vfa example of BIDS, where the map is intended for the result and not for the images.
+    b1("sub-02", 0.8, IntendedFor=["bids:source:sub-02/anat/sub-02_T1map.nii.gz"])
+    b1("sub-03", 50)
+    dataset.image("sub-03_TB1map", 80, datatype="fmap")
+    b1("sub-04", 50)
+    b1("sub-04", 80, "hmri", IntendedFor="anat/sub-04_flip-2_VFA.nii.gz")
+    b1("sub-05", 50, IntendedFor=["anat/sub-05_acq-other_T1map.nii.gz", "anat/sub-05_T1w.nii.gz"])
+    b1("sub-06", 50)
+    b1("sub-06", 80, "hmri")
+    result = batch("t1-vfa")
+    medians = [dataset.median(f"sub-{subject}_T1map") for subject in ("01_ses-a", "02", "03", "04", "05")]
+    assert medians == approx([1, 1, 1, 1, 0.638], rel=0.002)
+    assert list(result.failed) == ["sub-06_VFA"]
+    assert all(word in result.failed["sub-06_VFA"] for word in ("derivatives/hmri", "derivatives/qMRLab", "--known B1"))
+
+
+def test_the_stored_case_of_a_b1_map_in_a_derivative(dataset, batch, data_dir):
+    dataset.root = data_dir / "cases" / "bids-b1-derivative"
+    assert batch("t1-vfa").status == 0
+    assert dataset.median("sub-01_T1map") == approx(1, rel=0.01)
+
+
+def test_the_stored_case_of_ssfp_is_not_fitted_as_spoiled(dataset, batch, data_dir):
+    dataset.root = data_dir / "cases" / "bids-ssfp"
+    result = batch("t1-vfa")
+    assert (result.status, dataset.output.exists()) == (2, False)
+    assert "sub-01_VFA is passed over: its PulseSequenceType is SSFP" in " ".join(result.messages.split())
+
+
+@pytest.mark.parametrize(
+    ("model", "suffix", "sidecar", "cause"),
+    [
+        ("t1-vfa", "VFA", {"PulseSequenceType": "SPGR", "SpoilingState": True}, None),
+        ("t1-vfa", "VFA", {"PulseSequenceType": "Gradient Echo"}, None),
+        ("t1-vfa", "VFA", {"PulseSequenceType": "SSFP"}, "SSFP"),
+        ("t1-vfa", "VFA", {"PulseSequenceType": "3D TrueFISP"}, "SSFP"),
+        ("t1-vfa", "VFA", {"SpoilingState": False}, "SpoilingState"),
+        ("t2", "MESE", {"PulseSequenceType": "Spoiled Gradient Echo"}, "gradient echo"),
+        ("t2", "MESE", {"PulseSequenceType": "Gradient and spin echo"}, None),
+        ("t2", "MESE", {"PulseSequenceType": "T2-prepared FLASH"}, None),
+        ("t2star", "MEGRE", {"PulseSequenceType": "TSE"}, "spin echo"),
+        ("t2star", "MEGRE", {"PulseSequenceType": "Multi-echo GRE"}, None),
+    ],
+)
+def test_a_sequence_that_the_model_does_not_describe_is_passed_over(dataset, model, suffix, sidecar, cause):
+    for name in ("sub-01_acq-plain", "sub-01_acq-named"):
+        dataset.image(f"{name}_{suffix}", 1)
+    dataset.text(f"acq-named_{suffix}.json", sidecar)
+    study = find_study(dataset.root, Wanted.of(MODELS[model]))
+    if cause is None:
+        assert (len(study.series), list(study.notes)) == (2, [])
+        return
+    assert [series.name for series in study.series] == [f"sub-01_acq-plain_{suffix}"]
+    (note,) = study.notes
+    assert note.startswith(f"sub-01_acq-named_{suffix} is passed over") and cause in note
+
+    named, plain = find_study(dataset.root, Wanted.of(MODELS[model], [suffix])).series
+    assert cause in named.notes[0] and not plain.notes
+
+
+def test_masks_and_labels_in_any_derivative_but_spinplans_own(dataset, batch):
+    dataset.output = dataset.root / "derivatives" / "t2"
+    for n in (1, 2):
+        dataset.echoes(f"sub-0{n}")
+    dataset.image("sub-01_desc-knee_mask", np.arange(4) < 1, below="derivatives/drawn")
+    dataset.image("sub-01_space-MNI152Lin_mask", 1, below="derivatives/drawn")
+    dataset.image("sub-01_dseg", 3, below="derivatives/atlas")
+    dataset.text("derivatives/atlas/dseg.tsv", "index\tname\n3\tpatella\n")
+    for pipeline in ("drawn", "atlas"):
+        dataset.image("sub-02_mask", np.arange(4) < 2, below=f"derivatives/{pipeline}")
+    result = batch("t2")
+    assert [np.isfinite(dataset.map(f"sub-0{n}_T2map")).sum() for n in (1, 2)] == [30, 120]
+    assert "patella" in (dataset.output / "regions.csv").read_text()
+    assert "is from derivatives/drawn" in result.messages and "none is used" in result.messages
+    # The status maps that were just written are `dseg` images too.
+    assert batch("t2").fitted == []
+
+
+def test_a_mask_of_the_whole_subject_serves_a_visit_only_when_asked_for(dataset):
+    dataset.echoes("sub-01_ses-2")
+    dataset.image("sub-01_mask", 1, below="derivatives/drawn")
+    study = find_study(dataset.root, Wanted.of(MODELS["t2"]))
+    assert not with_regions(study, None, []).series[0].companions
+    assert list(with_regions(study, dataset.root / "derivatives" / "drawn", []).series[0].companions) == ["mask"]
 
 
 def test_the_most_specific_mask_is_used_and_a_missing_one_fails(dataset, batch):

@@ -2,42 +2,55 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from spinplan.base.errors import InputError, import_extra
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.records import SeriesRecord
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+#: Fits one series, and gives its record or the reason why there is none.
 Work = Callable[[BidsSeries], SeriesRecord | str]
+#: Each series with what the work gave, in the order in which they finish.
 Outcomes = Iterator[tuple[BidsSeries, SeriesRecord | str]]
+#: Does the work for each of some series.
 Runner = Callable[[Work, Sequence[BidsSeries]], Outcomes]
 
+#: A fit uses several cores, but reads and writes on one. With a worker for every few cores, they all stay busy.
 _CORES_A_WORKER = 4
-# Enough to keep workers busy and to make an adaptive cluster grow, yet no load that grows with the study.
+#: Enough to keep workers busy and to make an adaptive cluster grow, yet no load that grows with the study.
 _LEAST_QUEUED = 32
 
 
 @dataclass(frozen=True)
 class Workers:
-    """A scheduler's address, or else the number of local workers. With 0 the work is done in this process."""
+    """Where series are fitted. With neither attribute, on local workers if Dask is installed.
+
+    Attributes:
+        scheduler: The address of a Dask scheduler, such as `tcp://node1:8786`.
+        count: The number of local workers. With 0 the work is done in this process.
+    """
 
     scheduler: str | None = None
     count: int | None = None
 
     def __post_init__(self) -> None:
         if self.scheduler is not None and self.count is not None:
-            raise InputError("--workers counts local workers, but a cluster has its own. Leave it or --scheduler out.")
+            raise InputError("`workers` counts local workers, but a cluster has its own. Leave it or `scheduler` out.")
         if self.count is not None and self.count < 0:
-            raise InputError(f"--workers must be 0 or more; got {self.count}.")
+            raise InputError(f"`workers` must be 0 or more; got {self.count}.")
 
     @contextmanager
     def started(self, series: int, say: Callable[[str], None]) -> Iterator[Runner]:
-        """What runs the tasks of so many series."""
+        """Start or reach the workers for so many `series`, until the block ends. `say` hears what a user should."""
         if series == 0 or self.count == 0:
             yield _in_turn
         elif self == Workers() and find_spec("distributed") is None:
@@ -47,10 +60,10 @@ class Workers:
             with self._client(series) as client:
                 if not client.nthreads():
                     say("Waiting for a worker to join the scheduler.")
-                yield lambda work, pending: _on_cluster(client, work, pending)
+                yield partial(_on_cluster, client)
 
     @contextmanager
-    def _client(self, series: int) -> Iterator[Any]:
+    def _client(self, series: int) -> Iterator["Client"]:
         distributed = import_extra("distributed", "batch")
         import dask.system
 
@@ -60,8 +73,9 @@ class Workers:
                 # Dask would hold numerical libraries to one thread, and a fit here should be that of `spinplan fit`.
                 stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": {}}))
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+                count = self.count or max(1, dask.system.CPU_COUNT // _CORES_A_WORKER)
                 cluster = distributed.LocalCluster(
-                    n_workers=min(series, self.count or max(1, dask.system.CPU_COUNT // _CORES_A_WORKER)),
+                    n_workers=min(series, count),
                     threads_per_worker=1,
                     host="127.0.0.1",
                     dashboard_address=None,
@@ -88,7 +102,7 @@ def _in_turn(work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
     return ((series, work(series)) for series in pending)
 
 
-def _on_cluster(client: Any, work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
+def _on_cluster(client: "Client", work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
     """Dask gives a dead worker's tasks to another, but after some deaths it gives up on all that were queued there.
 
     Those are tried again alone, so that a series which kills its worker takes no other with it.
@@ -103,11 +117,10 @@ def _on_cluster(client: Any, work: Work, pending: Sequence[BidsSeries]) -> Outco
             yield series, _explained(outcome)
     for suspect in suspects:
         for series, outcome in _submitted(client, work, [suspect]):
-            killed = isinstance(outcome, KilledWorker)
-            yield (
-                series,
-                "Each worker that tried it died, perhaps for lack of memory." if killed else _explained(outcome),
-            )
+            if isinstance(outcome, KilledWorker):
+                yield series, "Each worker that tried it died, perhaps for lack of memory."
+            else:
+                yield series, _explained(outcome)
 
 
 def _explained(outcome: SeriesRecord | str | Exception) -> SeriesRecord | str:
@@ -116,16 +129,24 @@ def _explained(outcome: SeriesRecord | str | Exception) -> SeriesRecord | str:
     return outcome
 
 
+def _queue_length(client: "Client") -> int:
+    """Room for one task that runs and one that waits on each thread, as the cluster is now."""
+    threads = sum(client.nthreads().values())
+    return int(max(_LEAST_QUEUED, 2 * threads))
+
+
 def _submitted(
-    client: Any, work: Work, pending: Sequence[BidsSeries]
+    client: "Client", work: Work, pending: Sequence[BidsSeries]
 ) -> Iterator[tuple[BidsSeries, SeriesRecord | str | Exception]]:
+    """Each series as it finishes, with its outcome or Dask's error. The queue is topped up after each."""
     from distributed import as_completed
 
-    running: dict[str, BidsSeries] = {}
-    waiting, finished = list(reversed(pending)), as_completed(loop=client.loop)
+    running: dict[Hashable, BidsSeries] = {}
+    waiting = list(reversed(pending))
+    finished = as_completed(loop=client.loop)
     while waiting or running:
         try:
-            room = max(_LEAST_QUEUED, 2 * sum(client.nthreads().values())) if waiting else 0
+            room = _queue_length(client) if waiting else 0
             while waiting and len(running) < room:
                 future = client.submit(work, waiting[-1], key=f"spinplan-{uuid4().hex}")
                 running[future.key] = waiting.pop()
