@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from spinplan.base.text import labelled
 from spinplan.papers.figures import PaperFigure, Picture, Plot, Style
-from spinplan.report.charts import TEXT, colour, headline, legend, name_axes, panels
+from spinplan.report.charts import TEXT, colour, headline, legend, logarithmic_y, name_axes, panels
 from spinplan.report.colours import colour_map, palette
 
 #: Matplotlib's options for each style of curve.
@@ -65,7 +65,7 @@ def _draw_plot(axes: Axes, plot: Plot) -> dict[str, Line2D]:
     if "x" in plot.log:
         axes.set_xscale("log")
     if "y" in plot.log:
-        axes.set_yscale("log")
+        logarithmic_y(axes)
     if plot.limits is not None:
         axes.set_ylim(*plot.limits)
     name_axes(axes, plot.x_label, plot.y_label)

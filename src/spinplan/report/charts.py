@@ -96,6 +96,13 @@ def name_axes(axes: Axes, x: str, y: str = "") -> None:
     axes.yaxis.set_label_coords(-0.56 / width, 0.5)
 
 
+def logarithmic_y(axes: Axes) -> None:
+    """Make the vertical axis logarithmic, with plain numbers at 1, 2 and 5 that fit in the margin."""
+    axes.set_yscale("log")
+    axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
 def legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
     """Name the lines of all panels, in room that is added above them. `handles` holds each line by its label."""
     longest_label = max(len(label) for label in handles)
@@ -202,9 +209,8 @@ def _fit_error_axis(axes: Axes, errors: np.ndarray) -> None:
     if greatest <= _LOGARITHMIC_RATIO * least:
         axes.set_ylim(0, 1.08 * greatest)
         return
-    axes.set(yscale="log", ylim=(0.8 * least, min(1.2 * greatest, _WIDEST_RATIO * least)))
-    axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    logarithmic_y(axes)
+    axes.set_ylim(0.8 * least, min(1.2 * greatest, _WIDEST_RATIO * least))
 
 
 def _shortened(label: str) -> str:
