@@ -17,6 +17,8 @@ from spinplan.io.text import reading
 MOST_COMPRESSION = 1032
 
 _MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
+#: A damaged header's size is cut to this before it is shown, since it may be too large for a float.
+_LARGEST_SHOWN = 10**30
 
 
 def split_source(source: str | Path) -> tuple[Path, str | None]:
@@ -24,7 +26,8 @@ def split_source(source: str | Path) -> tuple[Path, str | None]:
     match = re.fullmatch(r"(.*\.mat):([^/\\]*)", str(source), re.IGNORECASE)
     path, variable = match.groups() if match else (str(source), None)
     # The shell leaves a tilde alone after `NAME=` or a comma.
-    return Path(path).expanduser() if path.startswith("~/") else Path(path), variable or None
+    file = Path(path).expanduser() if path.startswith("~/") else Path(path)
+    return file, variable or None
 
 
 def is_array_file(path: Path) -> bool:
@@ -50,7 +53,7 @@ def check_size(shape: Sequence[int], item_bytes: int, room: int, source: object)
     if min(shape, default=1) < 1:
         raise InputError(f"{source} is empty.")
     samples = math.prod(map(int, shape))
-    limits.SAMPLES.check(min(samples, 10**30), source)
+    limits.SAMPLES.check(min(samples, _LARGEST_SHOWN), source)
     if samples * item_bytes > room:
         raise InputError(f"{source} is truncated: it is too small for the {shape_text(shape)} values that it declares.")
 
@@ -63,7 +66,8 @@ def shape_text(shape: Sequence[int]) -> str:
 def _read_numpy(path: Path) -> np.ndarray:
     with reading(path, "a NumPy array"), path.open("rb") as file:
         layout = np.lib.format
-        read_header = layout.read_array_header_1_0 if layout.read_magic(file)[0] == 1 else layout.read_array_header_2_0
+        version, _ = layout.read_magic(file)
+        read_header = layout.read_array_header_1_0 if version == 1 else layout.read_array_header_2_0
         shape, _, stored = read_header(file)
         dtype = floating_type(stored, path)
         check_size(shape, stored.itemsize, path.stat().st_size - file.tell(), path)
@@ -85,7 +89,9 @@ def _read_matlab(path: Path, variable: str | None) -> np.ndarray:
             value = choose(value if isinstance(value, dict) else {}, field, f"field in {path}:{name},")
         if isinstance(value, dict):
             raise InputError(f"{source} is a struct. Name one of its fields, as {source}.FIELD: {', '.join(value)}.")
-        if not fields and not _MATLAB_NUMBERS.fullmatch(kind):
+        if fields:
+            shape, kind = _declared_field(path, name, fields) or (np.shape(value), "double")
+        if not _MATLAB_NUMBERS.fullmatch(kind):
             raise InputError(f"{source} is a MATLAB {kind}, not an array of numbers.")
         array = np.asarray(value)
         dtype = floating_type(array.dtype, source)
@@ -93,8 +99,29 @@ def _read_matlab(path: Path, variable: str | None) -> np.ndarray:
             raise InputError(f"{source} is empty.")
         if kind == "double":  # Version 5 stores whole-numbered doubles in the smallest integer type.
             dtype = np.result_type(dtype, np.float64)
+        if fields and len(shape) == 2 and 1 in shape:  # MATLAB has no other way to hold a list.
+            shape = array.shape
         # The reader drops axes of length one, which would shift the numbers that `axis` takes.
-        return array.astype(dtype, copy=False).reshape(array.shape if fields else shape)
+        return array.astype(dtype, copy=False).reshape(shape)
+
+
+def _declared_field(path: Path, name: str, fields: Sequence[str]) -> tuple[tuple[int, ...], str] | None:
+    """The shape and MATLAB class of a struct's numeric field; None for any other, as in an array of structs."""
+    import h5py
+    import scipy.io
+
+    if h5py.is_hdf5(path):  # Version 7.3, which holds the axes in reverse order.
+        with h5py.File(path) as file:
+            stored = file.get("/".join([name, *fields]))
+            kind = "" if stored is None else stored.attrs.get("MATLAB_class", b"").decode()
+            return (stored.shape[::-1], kind) if _MATLAB_NUMBERS.fullmatch(kind) else None
+    value = scipy.io.loadmat(path, variable_names=[name], mat_dtype=True)[name]
+    for field in fields:
+        if value.size != 1 or not value.dtype.names:
+            return None
+        value = value[field].item()
+    kind = {"float64": "double", "float32": "single", "bool": "logical"}.get(value.dtype.name, value.dtype.name)
+    return (value.shape, kind) if _MATLAB_NUMBERS.fullmatch(kind) else None
 
 
 def _only_array(path: Path, declared: dict[str, tuple[tuple[int, ...], str]]) -> str:

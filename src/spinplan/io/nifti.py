@@ -17,8 +17,14 @@ from spinplan.io.arrays import MOST_COMPRESSION, check_size, floating_type
 from spinplan.io.text import read_json, reading
 
 _SUFFIX = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
-_MILLIMETRES = {1: 1e3, 3: 1e-3}  # By the header's code for metres and micrometres.
+#: The millimetres in a metre and a micrometre, by the header's codes for those units.
+_MILLIMETRES = {1: 1e3, 3: 1e-3}
+#: The low three bits of `xyzt_units` hold the unit of space.
+_SPACE_UNIT_BITS = 0b111
+#: Values are converted this many at a time, so that the stored ones need no array of the image's size.
 _BLOCK = 2**20
+#: The types that are written as others. Few viewers open 64-bit integers, and the format has no booleans.
+_WRITTEN_AS = {"bool": "uint8", "int64": "int32", "uint64": "uint32", "float16": "float32"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,11 @@ class Nifti:
         """The type of the values that are read."""
         return floating_type(self.stored, self.path)
 
+    @property
+    def holds_integers(self) -> bool:
+        """Whether the stored values are integers."""
+        return self.stored.kind in "iu"
+
     def read(self) -> np.ndarray:
         """The whole image."""
         (image,) = self.pieces(self.shape)
@@ -46,6 +57,7 @@ class Nifti:
     def pieces(self, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         """The image in consecutive pieces that span its leading axes, such as volumes, in one pass over the file."""
         size = math.prod(shape)
+        scaled = (self.slope, self.intercept) != (1, 0)
         with reading(self.path, "a NIfTI image"), ImageOpener(str(self.path)) as file:
             file.seek(self.offset)
             for remaining in reversed(range(math.prod(self.shape) // size)):
@@ -53,7 +65,6 @@ class Nifti:
                 for start in range(0, size, _BLOCK):
                     block = values[start : start + _BLOCK]
                     stored = np.frombuffer(file.read(block.size * self.stored.itemsize), self.stored, block.size)
-                    scaled = (self.slope, self.intercept) != (1, 0)
                     block[:] = stored * np.float64(self.slope) + self.intercept if scaled else stored
                 if not remaining:
                     file.read(1)  # Gzip checks its checksum only on reaching the end.
@@ -74,18 +85,28 @@ def open_nifti(path: Path) -> Nifti:
     """Read and check the header, and nothing else."""
     with reading(path, "a NIfTI image"):
         image: Any = nibabel.load(path, mmap=False)
-        header, proxy = image.header, image.dataobj
-        room = path.stat().st_size * (MOST_COMPRESSION if path.suffix.lower() == ".gz" else 1)
-        floating_type(proxy.dtype, path)
+        proxy = image.dataobj
+        room = path.stat().st_size
+        if path.suffix.lower() == ".gz":
+            room *= MOST_COMPRESSION
+        floating_type(proxy.dtype, path)  # Refuses colours and other records.
         check_size(proxy.shape, proxy.dtype.itemsize, room - proxy.offset, path)
         limits.VOXELS.check(math.prod(proxy.shape[:3]), path)
-        affine = None
-        if header["sform_code"] or header["qform_code"] or set(header.get_zooms()[:3]) != {1}:
-            affine = np.array(image.affine)
-            affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
-            if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-                raise InputError(f"{path} has no valid geometry: its affine cannot be inverted. Export it again.")
+        affine = _affine(image, path)
         return Nifti(path, proxy.shape, affine, proxy.dtype, proxy.offset, float(proxy.slope), float(proxy.inter))
+
+
+def _affine(image: nibabel.Nifti1Image, path: Path) -> np.ndarray | None:
+    """From voxel indices to RAS millimetres, or None if the header has only its defaults."""
+    header = image.header
+    has_voxel_size = set(header.get_zooms()[:3]) != {1}
+    if not (header["sform_code"] or header["qform_code"] or has_voxel_size):
+        return None
+    affine = np.array(image.affine)
+    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & _SPACE_UNIT_BITS, 1.0)
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise InputError(f"{path} has no valid geometry: its affine cannot be inverted. Export it again.")
+    return affine
 
 
 def read_sidecar(path: Path) -> dict[str, Any]:
@@ -100,10 +121,9 @@ def read_sidecar(path: Path) -> dict[str, Any]:
 def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None:
     """Write with a fresh header, as NIfTI-2 where an axis is too long for NIfTI-1."""
     data = np.atleast_1d(data)
-    # Few viewers open 64-bit integers, and the format has no booleans.
-    dtype = {"bool": "uint8", "int64": "int32", "uint64": "uint32", "float16": "float32"}.get(data.dtype.name)
+    dtype = _WRITTEN_AS.get(data.dtype.name, data.dtype)
     version = nibabel.Nifti2Image if max(data.shape) > np.iinfo(np.int16).max else nibabel.Nifti1Image
-    image = version(data.astype(dtype) if dtype else data, affine)
+    image = version(data.astype(dtype, copy=False), affine)
     if affine is not None:
         image.set_sform(affine, "scanner")
         image.set_qform(affine, "scanner")

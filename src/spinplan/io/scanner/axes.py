@@ -3,13 +3,18 @@
 import numpy as np
 
 from spinplan.base.errors import InputError
+from spinplan.base.text import joined
 from spinplan.io.arrays import shape_text
+
+#: An axis of one or two is far more likely to be slices, and divides too many counts to be evidence of frames.
+_FEWEST_PULSED_FRAMES = 3
 
 
 def fits(length: int, count: int | None, pulsed: bool) -> bool:
     """Whether `length` measurements suit a schedule of `count` values, which may hold several pulses a frame."""
-    # A last axis of one or two is far more likely to be slices, and divides too many counts to be evidence.
-    return count is None or length == count or (pulsed and length > 2 and count % length == 0)
+    if count is None or length == count:
+        return True
+    return pulsed and length >= _FEWEST_PULSED_FRAMES and count % length == 0
 
 
 def measurement_axis(shape: tuple[int, ...], count: int | None, axis: int | None, pulsed: bool, source: object) -> int:
@@ -21,7 +26,7 @@ def measurement_axis(shape: tuple[int, ...], count: int | None, axis: int | None
         matches = [index for index, length in enumerate(shape) if length == count]
         if len(matches) > 1:
             raise InputError(
-                f"{described}, so axes {' and '.join(map(str, matches))} could each hold the {count} measurements. "
+                f"{described}, so axes {joined(map(str, matches))} could each hold the {count} measurements. "
                 "Say which with `axis`, counting from 0."
             )
         axis = matches[0] if matches else -1
@@ -38,12 +43,15 @@ def channels_and_frames(
 ) -> np.ndarray:
     """A view of `data` as (..., channels, frames)."""
     shape = data.shape
-    if axis is None and shape[-2:-1] == (channels,) and fits(shape[-1], count, count not in shape):
+    # An axis of exactly the schedule's length comes before one that would mean several pulses a frame.
+    already_so = shape[-2:-1] == (channels,) and fits(shape[-1], count, pulsed=count not in shape)
+    if axis is None and already_so:
         return data
-    axis = measurement_axis(shape, count, axis, True, source)
+    axis = measurement_axis(shape, count, axis, pulsed=True, source=source)
     matches = [index for index, length in enumerate(shape) if length == channels and index != axis]
-    if len(matches) > 1 and axis >= len(shape) - 2:  # The last two axes, in either order.
-        matches = [index for index in matches if index >= len(shape) - 2] or matches
+    last_two = range(len(shape))[-2:]
+    if axis in last_two:  # Then the other of the last two axes is the likeliest to hold the channels.
+        matches = [index for index in matches if index in last_two] or matches
     if len(matches) != 1:
         raise InputError(
             f"{source} has shape {shape_text(shape)}, in which no single axis holds the {channels} channels. "

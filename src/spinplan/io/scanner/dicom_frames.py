@@ -1,12 +1,9 @@
-"""The slices in one DICOM file (classic, enhanced or mosaic), each with its own header."""
+"""The slices in one DICOM file (classic, enhanced or tiled), each with its own header."""
 
-import math
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
@@ -16,68 +13,152 @@ from spinplan.base import limits
 from spinplan.base.errors import InputError
 from spinplan.io.arrays import check_size
 from spinplan.io.scanner import dicom_diffusion, headers
+from spinplan.io.scanner.dicom_fields import acquisition_order, frame_fields, frame_values, receiver_gain, rescale
 from spinplan.io.scanner.dicom_header import FrameHeader, frame_headers
+from spinplan.io.scanner.dicom_tiles import Tiling, find_tiling, tile_positions
 from spinplan.io.scanner.keys import HeaderKeys
-from spinplan.io.scanner.volumes import Piece, Pixels
+from spinplan.io.scanner.volumes import Piece, Pixels, Storage
 from spinplan.io.text import reading
 
-_PHILIPS_SCALE_SLOPE = 0x2005100E
-_PHILIPS_RESCALE_INTERCEPT, _PHILIPS_RESCALE_SLOPE = 0x20051409, 0x2005140A
-_GE_COMPONENT, _GE_GAINS = 0x0043102F, (0x0019108A, 0x0019108B)
-_SIEMENS_TILES, _SIEMENS_PROTOCOL = 0x0019100A, (0x00291020, 0x00211019, 0x00291120)
-_SIEMENS_GAINS = re.compile(rb"(sRXSPEC\.lGain|dOverallImageScale\w*Factor)\s*=\s*([-+.\w]+)")
-_COPIED = (
-    "Manufacturer SeriesNumber SeriesDescription SeriesInstanceUID StudyInstanceUID SOPInstanceUID "
-    "ScanningSequence MRAcquisitionType ComplexImageComponent ImageType"
-)
 _MR_IMAGE_CLASSES = (pydicom.uid.MRImageStorage, pydicom.uid.EnhancedMRImageStorage)
+#: Larger elements, which are the pixels, stay on disk while the header is read.
+_LARGEST_HEADER_ELEMENT = "256 KB"
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One slice. `steps` (3 × 3) holds the LPS millimetres to the next column, row and slice in its columns."""
+    """One slice. The attributes that are not listed are as in `Volume`.
+
+    Attributes:
+        shape: Its columns and rows.
+        position: The LPS millimetres (3,) of its first pixel.
+        steps: The LPS millimetres to the next column, row and slice, in the columns of a (3, 3) matrix.
+        direction: The diffusion gradient's (3,), in the LPS frame.
+    """
 
     piece: Piece
     shape: tuple[int, int]
     position: np.ndarray
     steps: np.ndarray
-    fields: dict[str, Any]
+    fields: headers.Fields
     values: dict[str, float]
     instance: tuple[float, ...]
-    rescaled: bool
     direction: np.ndarray | None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> Path:
+        """Its file."""
+        return self.piece.pixels.path
 
 
-def read_frames(path: Path, keys: HeaderKeys) -> list[Frame]:
+@dataclass(frozen=True, eq=False)
+class FaultyFile:
+    """A file whose slices cannot be read, for the reason in `fault`, though its header says which series it is of."""
+
+    path: Path
+    fields: headers.Fields
+    values: dict[str, float]
+    fault: str
+
+
+def read_frames(path: Path, keys: HeaderKeys) -> list[Frame] | FaultyFile:
     """The slices of an MR image; none for any other object, such as a report, a directory or a screenshot."""
     with reading(path, "DICOM"):
-        dataset = pydicom.dcmread(path, defer_size="256 KB", force=True)
-        kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
-        if "PixelData" not in dataset:
-            if kind is None or any(image.startswith(kind) for image in _MR_IMAGE_CLASSES):
-                raise InputError(f"{path} is truncated: it ends before its pixels. Copy it again.")
-            return []
-        if dataset.get("Modality", "MR") != "MR" or dataset.get("SamplesPerPixel", 1) != 1:
-            return []
-        count = int(dataset.get("NumberOfFrames") or 1)
-        compressed = _transfer_syntax(dataset).is_compressed or _transfer_syntax(dataset).is_deflated
-        item_bytes = 0 if compressed else dataset.BitsAllocated // 8
-        check_size((count, dataset.Rows, dataset.Columns), item_bytes, path.stat().st_size, path)
-        limits.VOXELS.check(dataset.Rows * dataset.Columns, path)
+        dataset = pydicom.dcmread(path, defer_size=_LARGEST_HEADER_ELEMENT, force=True)
+    try:
+        with reading(path, "DICOM"):
+            return _frames(dataset, path, keys) if _is_mr_image(dataset, path) else []
+    except InputError as error:
+        # The instance number follows the elements that name the series, so a truncated file that has it has them.
+        if "InstanceNumber" not in dataset:
+            raise
+        with reading(path, "DICOM"):
+            header = frame_headers(dataset)[0]
+            fields = frame_fields(header)
+            return FaultyFile(path, fields, frame_values(header, headers.vendor(fields), keys, path), str(error))
 
-        described = frame_headers(dataset)
-        if any(header.get("ImageOrientationPatient") is None for header in described):
-            if kind in _MR_IMAGE_CLASSES:
-                raise InputError(f"{path} gives no slice orientation. Export it again with its geometry.")
-            return []
-        if len(described) != count:
-            raise InputError(f"{path} holds {count} frames, but describes {len(described)}. Export it again.")
-        rescales = [_rescale(header) for header in described]
-        tiles, normal = _mosaic(dataset, path)
-        pixels = Pixels(path, np.dtype(np.float32), partial(_read_slices, path, rescales, tiles))
-        gain = _receiver_gain(described[0])
-        frames = [_frame(header, pixels, index, gain, keys) for index, header in enumerate(described)]
-        return _split_mosaic(frames[0], tiles, normal) if tiles > 1 else frames
+
+def _sop_class(dataset: pydicom.Dataset) -> str | None:
+    return dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
+
+
+def _is_mr_image(dataset: pydicom.Dataset, path: Path) -> bool:
+    if "PixelData" in dataset:
+        return dataset.get("Modality", "MR") == "MR" and dataset.get("SamplesPerPixel", 1) == 1
+    kind = _sop_class(dataset)
+    # The file may even end within the name of its class.
+    if kind is None or any(image_class.startswith(kind) for image_class in _MR_IMAGE_CLASSES):
+        raise InputError(f"{path} is truncated: it ends before its pixels. Copy it again.")
+    return False
+
+
+def _frames(dataset: pydicom.Dataset, path: Path, keys: HeaderKeys) -> list[Frame]:
+    count = int(dataset.get("NumberOfFrames") or 1)
+    _check_size(dataset, count, path)
+    described = frame_headers(dataset)
+    if any(header.get("ImageOrientationPatient") is None for header in described):
+        if _sop_class(dataset) in _MR_IMAGE_CLASSES:
+            raise InputError(f"{path} gives no slice orientation. Export it again with its geometry.")
+        return []
+    if len(described) != count:
+        raise InputError(f"{path} holds {count} frames, but describes {len(described)}. Export it again.")
+
+    storages = [Storage(*rescale(header), _ceiling(dataset)) for header in described]
+    tiling = find_tiling(described[0], path)
+    pixels = Pixels(path, np.dtype(np.float32), partial(_read_slices, path, storages, tiling))
+    shape = tiling.tile_shape(dataset.Columns, dataset.Rows)
+    gain = receiver_gain(described[0])
+    frames: list[Frame] = []
+    for index, (header, storage) in enumerate(zip(described, storages, strict=True)):
+        fields = frame_fields(header) | {"ReceiverGain": gain}
+        vendor = headers.vendor(fields)
+        values = frame_values(header, vendor, keys, path)
+        factor = headers.philips_factor(fields) or 1.0
+        instance = (*acquisition_order(header, vendor), index)
+        steps, positions = _geometry(header, tiling, path)
+        direction = _direction(header, vendor, values.get("DiffusionBValue"), steps, keys)
+        for position in positions:
+            piece = Piece(pixels, len(frames), storage, factor)
+            frames.append(Frame(piece, shape, position, steps, fields, values, instance, direction))
+    return frames
+
+
+def _direction(
+    header: FrameHeader, vendor: str | None, b_value: float | None, steps: np.ndarray, keys: HeaderKeys
+) -> np.ndarray | None:
+    """The frame's diffusion direction. Without weighting, the elements hold defaults or other sequences' settings."""
+    weighted = headers.DIRECTION in keys.used if b_value is None else b_value > 0
+    if not weighted:
+        return None
+    axes = steps / np.linalg.norm(steps, axis=0)
+    return dicom_diffusion.direction(header, vendor, axes, keys.tags.get(headers.DIRECTION))
+
+
+def _check_size(dataset: pydicom.Dataset, count: int, path: Path) -> None:
+    syntax = _transfer_syntax(dataset)
+    item_bytes = 0 if syntax.is_compressed or syntax.is_deflated else dataset.BitsAllocated // 8
+    check_size((count, dataset.Rows, dataset.Columns), item_bytes, path.stat().st_size, path)
+    limits.VOXELS.check(dataset.Rows * dataset.Columns, path)
+
+
+def _ceiling(dataset: pydicom.Dataset) -> int:
+    """The largest integer that the file can store."""
+    bits = dataset.get("BitsStored") or dataset.BitsAllocated
+    signed = dataset.get("PixelRepresentation") == 1
+    return 2 ** (bits - 1) - 1 if signed else 2**bits - 1
+
+
+def _geometry(header: FrameHeader, tiling: Tiling, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The `steps` (3, 3) and the `position` (tiles, 3) of each slice in the frame."""
+    across, down = np.array(header.get("ImageOrientationPatient"), float).reshape(2, 3)
+    row_spacing, column_spacing = map(float, header.get("PixelSpacing"))
+    slice_spacing = abs(header.number("SpacingBetweenSlices") or header.number("SliceThickness") or 1)
+    steps = np.column_stack([across * column_spacing, down * row_spacing, np.cross(across, down) * slice_spacing])
+    positions = tile_positions(header, tiling, steps)
+    if not np.isfinite(positions).all() or not 0 < abs(np.linalg.det(steps)) < np.inf:
+        raise InputError(f"{path} gives no valid slice geometry. Export it again.")
+    return steps, positions
 
 
 def _transfer_syntax(dataset: pydicom.Dataset) -> pydicom.uid.UID:
@@ -85,100 +166,13 @@ def _transfer_syntax(dataset: pydicom.Dataset) -> pydicom.uid.UID:
     return dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
 
 
-def _rescale(header: FrameHeader) -> tuple[float, float]:
-    slope, intercept = header.number("RescaleSlope"), header.number("RescaleIntercept")
-    if slope is None and header.get(_PHILIPS_SCALE_SLOPE) is not None:
-        slope, intercept = header.number(_PHILIPS_RESCALE_SLOPE), header.number(_PHILIPS_RESCALE_INTERCEPT)
-    return slope or 1.0, intercept or 0.0
-
-
-def _receiver_gain(header: FrameHeader) -> Any:
-    """The settings that scale the signal by an amount which the header does not give."""
-    vendor = headers.vendor({"Manufacturer": header.get("Manufacturer")})
-    if vendor == "GE":
-        gains = [header.number(tag, "<h") for tag in _GE_GAINS]
-        return None if None in gains else gains
-    protocols = [value for value in map(header.get, _SIEMENS_PROTOCOL) if isinstance(value, bytes)]
-    return sorted({setting for text in protocols for setting in _SIEMENS_GAINS.findall(text)}) if protocols else None
-
-
-def _frame(header: FrameHeader, pixels: Pixels, index: int, gain: Any, keys: HeaderKeys) -> Frame:
-    fields = {name: value for name in _COPIED.split() if (value := header.get(name)) is not None}
-    fields |= {"ImageType": headers.words(fields.get("ImageType")), "ReceiverGain": gain}
-    fields["Units"] = str(header.get("RescaleType"))
-    vendor = headers.vendor(fields)
-    slope, intercept = _rescale(header)
-    if vendor in ("Philips", None) and (scale := header.number(_PHILIPS_SCALE_SLOPE, "<f")):
-        fields |= {"PhilipsRescaleSlope": slope, "PhilipsScaleSlope": scale}
-    if vendor == "GE" and (code := header.number(_GE_COMPONENT, "<h")) in range(4):
-        fields["ComplexImageComponent"] = ("MAGNITUDE", "PHASE", "REAL", "IMAGINARY")[int(code or 0)]
-    # Philips phase is in milliradians on display, whatever the scale slope.
-    factor = None if headers.component(fields) == "phase" else headers.philips_factor(fields)
-
-    values = {key: header.number(key) for key in keys.settings}
-    values["DiffusionBValue"] = dicom_diffusion.b_value(header, vendor)
-    for key in values.keys() & keys.tags.keys():
-        values[key] = headers.number(headers.tagged_value(keys.tags[key], pixels.path, header.get))
-
-    across, down = np.array(header.get("ImageOrientationPatient"), float).reshape(2, 3)
-    row_spacing, column_spacing = map(float, header.get("PixelSpacing"))
-    slice_spacing = abs(header.number("SpacingBetweenSlices") or header.number("SliceThickness") or 1)
-    steps = np.column_stack([across * column_spacing, down * row_spacing, np.cross(across, down) * slice_spacing])
-    position = np.array(header.get("ImagePositionPatient"), float).reshape(3)
-    if not np.isfinite(position).all() or not 0 < abs(np.linalg.det(steps)) < np.inf:
-        raise InputError(f"{pixels.path} gives no valid slice geometry. Export it again.")
-    axes = steps / np.linalg.norm(steps, axis=0)
-    return Frame(
-        piece=Piece(pixels, index, factor or 1.0),
-        shape=(header.get("Columns"), header.get("Rows")),
-        position=position,
-        steps=steps,
-        fields=fields,
-        values={key: round(value, 6) for key, value in values.items() if value is not None},
-        instance=(header.number("TemporalPositionIndex") or 0, header.number("InstanceNumber") or 0, index),
-        rescaled=intercept != 0,
-        direction=dicom_diffusion.direction(header, vendor, axes, keys.tags.get(headers.DIRECTION)),
-    )
-
-
-def _mosaic(dataset: pydicom.Dataset, path: Path) -> tuple[int, np.ndarray | None]:
-    """The number of slices tiled in the image, and the direction in which they follow each other."""
-    if "MOSAIC" not in headers.words(dataset.get("ImageType")):
-        return 1, None
-    from nibabel.nicom import csareader
-
-    private = csareader.get_csa_header(dataset)
-    tiles = (private and csareader.get_n_mosaic(private)) or FrameHeader([dataset]).number(_SIEMENS_TILES, "<H")
-    if not tiles or not 0 < tiles <= min(dataset.Rows * dataset.Columns, 2**16):
-        raise InputError(f"{path} is a mosaic that does not give its number of slices. Export it with private tags.")
-    return int(tiles), csareader.get_slice_normal(private) if private else None
-
-
-def _tiles_across(tiles: int) -> int:
-    return math.ceil(math.sqrt(tiles))
-
-
-def _split_mosaic(mosaic: Frame, tiles: int, normal: np.ndarray | None) -> list[Frame]:
-    columns, rows = (size // _tiles_across(tiles) for size in mosaic.shape)
-    # The header places the whole mosaic as if it were one large slice with the first slice's centre.
-    first = mosaic.position + mosaic.steps[:, :2] @ np.subtract(mosaic.shape, (columns, rows)) / 2
-    step = mosaic.steps[:, 2] * (1 if normal is None else np.sign(normal @ mosaic.steps[:, 2]))
-    return [
-        replace(mosaic, piece=replace(mosaic.piece, index=tile), shape=(columns, rows), position=first + tile * step)
-        for tile in range(tiles)
-    ]
-
-
-def _read_slices(path: Path, rescales: Sequence[tuple[float, float]], tiles: int) -> Iterator[np.ndarray]:
+def _read_slices(path: Path, storages: Sequence[Storage], tiling: Tiling) -> Iterator[np.ndarray]:
     """Each slice as (columns, rows), with the last row first."""
     with reading(path, "DICOM"):
         dataset = pydicom.dcmread(path, force=True)
         syntax = _transfer_syntax(dataset)
         if not get_decoder(syntax).is_available:
             raise InputError(f"{path} is compressed as {syntax.name}, which cannot be read. Export it uncompressed.")
-        for stored, (slope, intercept) in zip(iter_pixels(dataset), rescales, strict=True):
-            across = _tiles_across(tiles)
-            rows, columns = (size // across for size in stored.shape)
-            for tile in range(tiles):
-                top, left = tile // across * rows, tile % across * columns
-                yield stored[top : top + rows, left : left + columns][::-1].T * slope + intercept
+        for stored, storage in zip(iter_pixels(dataset), storages, strict=True):
+            for tile in tiling.split(stored):
+                yield tile[::-1].T * storage.slope + storage.intercept

@@ -23,13 +23,14 @@ class HeaderKeys:
 
     @property
     def main(self) -> str | None:
-        """The key that sorts the measurements and tells experiments apart. A direction cannot."""
-        return next((key for key in self.used if key != headers.DIRECTION), None)
+        """The key that sorts the measurements and tells experiments apart. A direction or a constant cannot."""
+        return next((key for key in self.used if key in self.settings), None)
 
     @property
     def settings(self) -> list[str]:
         """The keys that hold one number for each measurement, and may differ between measurements."""
-        keys = dict.fromkeys([*headers.SETTINGS, *self.used, *self.tags])
+        own = [key for key in self.used if key not in headers.CONSTANTS]
+        keys = dict.fromkeys([*headers.SETTINGS, *own, *self.tags])
         return [key for key in keys if key != headers.DIRECTION]
 
     def unit(self, key: str) -> str:

@@ -26,6 +26,9 @@ from spinplan.io.scanner.sources import find_volumes
 
 __all__ = ["Series", "list_series", "read_series"]
 
+#: Voxel sizes are given to these decimals of a millimetre, beyond which single precision shows.
+_SIZE_DECIMALS = 4
+
 
 def read_series(
     sources: str | Path | Sequence[str | Path],
@@ -39,6 +42,7 @@ def read_series(
     tags: Mapping[str, str] = MappingProxyType({}),
     ignored: Sequence[str] = (),
     sidecars: Mapping[Path, headers.Fields] = MappingProxyType({}),
+    components: Mapping[str, str | int] = MappingProxyType({}),
 ) -> Series:
     """Read DICOM or NIfTI files and folders, `.npy` files or `file.mat:variable`.
 
@@ -56,25 +60,20 @@ def read_series(
             `:regex` of one group. A time is in seconds if it is a sidecar's own number, and otherwise in ms.
         ignored: Keys that may vary between the measurements although the model does not use them.
         sidecars: Sidecars to use in place of those beside the NIfTI files.
+        components: Which images are "magnitude", "phase", "real" or "imaginary", whatever their headers say: series
+            numbers as in `series`, or a pattern for the file names, such as `*_ph.nii.gz`.
     """
     sources = [sources] if isinstance(sources, str | Path) else sources
     if not sources:
         raise InputError("No data was given. Name a folder, NIfTI files, a .npy file or file.mat:variable.")
     header_keys = HeaderKeys(keys, key_units, tags)
-    request = Request(header_keys, count, channels, axis, series, ignored, sidecars, pulsed=channels is not None)
+    request = Request(
+        header_keys, count, channels, axis, series, ignored, sidecars, components, pulsed=channels is not None
+    )
     # Real headers break the standard in harmless ways, and the libraries' warnings quote them, patient details too.
     with warnings.catch_warnings(action="ignore"):
         result = _read_channels(sources, request) if len(sources) == channels else _read(sources, request)
-    grid, length = result.data.shape[: -2 if channels else -1], result.data.shape[-1]
-    limits.VOXELS.check(math.prod(grid), sources[0])
-    limits.MEASUREMENTS.check(length, sources[0])
-    notes = result.notes
-    if count is not None and count != length:
-        notes += (f"The schedule has {count} values for {length} frames: {count // length} pulses a frame.",)
-    sizes = None if result.affine is None else np.round(voxel_sizes(result.affine), 4).tolist()
-    facts = {"shape": list(grid), "measurements": length, "voxel_size_mm": sizes}
-    result = replace(result, notes=tuple(dict.fromkeys(notes)), description=result.description | facts)
-    return _with_units(result, header_keys)
+    return _with_units(_with_size(result, request, sources[0]), header_keys)
 
 
 def list_series(sources: Sequence[str | Path]) -> list[dict[str, Any]]:
@@ -85,12 +84,28 @@ def list_series(sources: Sequence[str | Path]) -> list[dict[str, Any]]:
     return [summarise(group) for group in split_series(volumes)]
 
 
+def _with_size(series: Series, request: Request, source: str | Path) -> Series:
+    """The series with its size checked and described, and with each note once."""
+    grid = series.data.shape[:-2] if request.channels else series.data.shape[:-1]
+    length = series.data.shape[-1]
+    limits.VOXELS.check(math.prod(grid), source)
+    limits.MEASUREMENTS.check(length, source)
+    notes = list(dict.fromkeys(series.notes))
+    count = request.count
+    if count is not None and count != length:
+        notes.append(f"The schedule has {count} values for {length} frames: {count // length} pulses a frame.")
+    voxel_size = None if series.affine is None else np.round(voxel_sizes(series.affine), _SIZE_DECIMALS).tolist()
+    size = {"shape": list(grid), "measurements": length, "voxel_size_mm": voxel_size}
+    return replace(series, notes=tuple(notes), description=series.description | size)
+
+
 def _with_units(series: Series, keys: HeaderKeys) -> Series:
     """The series with its header in the units that the model wants, and with every unit stated."""
     file_format = series.description["format"]
     header, units, stored_units = {}, {}, {}
     for key, values in series.header.items():
-        held, wanted = keys.unit(key), keys.wanted_units.get(key)
+        held = keys.unit(key)
+        wanted = keys.wanted_units.get(key)
         units[key] = wanted if convertible(wanted, held) else held
         header[key] = values * factor(held, units[key])
         stored_units[key] = "s" if file_format == "NIfTI" and keys.in_seconds(key) else held
@@ -116,11 +131,22 @@ def _read_channels(sources: Sequence[str | Path], request: Request) -> Series:
     for source, part in zip(sources, parts, strict=True):
         if not same_grid(first.data.shape[:-1], first.affine, part.affine):
             raise InputError(f"{source} lies on another grid than {sources[0]}. Resample the channels to one grid.")
-    header = {
-        key: values
-        for key, values in first.header.items()
-        if all(np.array_equal(values, part.header.get(key, ())) for part in parts)
-    }
-    notes = tuple(note for part in parts for note in part.notes)
-    files = tuple(dict.fromkeys(file for part in parts for file in part.files))
-    return Series(data, first.affine, header, notes, files, first.description)
+
+    def is_shared(key: str) -> bool:
+        return all(np.array_equal(first.header[key], part.header.get(key, ())) for part in parts)
+
+    return replace(
+        first,
+        data=data,
+        header={key: values for key, values in first.header.items() if is_shared(key)},
+        notes=tuple(note for part in parts for note in part.notes),
+        files=tuple(dict.fromkeys(file for part in parts for file in part.files)),
+        saturated=_saturated_channels(parts),
+    )
+
+
+def _saturated_channels(channels: Sequence[Series]) -> np.ndarray | None:
+    if all(channel.saturated is None for channel in channels):
+        return None
+    nowhere = np.zeros(channels[0].data.shape, bool)
+    return np.stack([nowhere if channel.saturated is None else channel.saturated for channel in channels], -2)
