@@ -5,14 +5,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from spinplan.base.errors import InputError
-from spinplan.io.tables.numbers import (
-    read_concentrations,
-    read_json,
-    read_labels,
-    read_numbers,
-    read_table,
-    source_files,
-)
+from spinplan.io.tables.labels import read_concentrations, read_labels
+from spinplan.io.tables.numbers import read_numbers, read_table, source_files
+from spinplan.io.text import read_json
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +42,8 @@ def test_typed_rows(text):
         ";tsl_s;\n;0;\n;;\n;0,01;\n;0,125;\n",
         '"tsl (s)"\n"0"\n"0,01"\n"0,125"',
         "tsl\ns\n0\n0.01\n0.125",
+        "tsl (s)\nsec\n0\n0.01\n0.125",
+        "tsl (s),,\n0,0.01,0.125",
         "# tsl in s\n0 0.01 0.125",
         "tsl (s)\n0,0.01,0.125",
         "tsl (s)\t0\t0,01\t0,125",
@@ -74,6 +71,7 @@ def test_columns_have_names_and_units(saved, separator, mark):
         ("12,5\n25,0", "line 1: '12,5' could be one number or two"),
         ("50;1,000;2,500", "'1,000' could be 1000 or 1"),
         ("50\n1.100\n2.500", "line 2: '1.100' could be 1100 or 1.1"),
+        ("980\n1.204", "line 2: '1.204' could be 1204 or 1.204"),
         ("500,1,000", "'000'"),
         ("1.5;2,5", "has a comma"),
         ("1O\n20\n30", "line 1: '1O' is not a number"),
@@ -88,6 +86,7 @@ def test_columns_have_names_and_units(saved, separator, mark):
         ("tsl,unit\n1,s\n2,s", "'s' is not a number"),
         ("tsl\nabout 1\n20", "line 2"),
         ("1e999", "not a number"),
+        ("tsl (s)\nms\n1\n2", "line 2 gives tsl in ms"),
         ("tsl\n", "no numbers"),
         ("1\n2".encode("utf-16"), "UTF-8"),
     ],
