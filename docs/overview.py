@@ -11,7 +11,7 @@ from spinplan.report.layout import Layout
 from spinplan.report.map_figures import draw_layer
 
 plan = sp.design("t1rho")
-knee = sp.simulate_phantom(plan.scan, "knee", assumptions=plan.assumptions)
+knee = sp.simulate_phantom(plan, "knee")
 maps = sp.fit(plan.scan, knee.data)
 
 evidence, layout = DesignCurves.of(plan), Layout.of(maps.status.shape, knee.phantom.affine)

@@ -22,7 +22,7 @@ def test_psi_matches_quadrature_values():
 
 @given(st.floats(0.01, 30), st.floats(0.01, 30), st.floats(0.01, 30))
 def test_rician_cost_is_scipys_likelihood(measured, first, second):
-    cost = Rician.compare(np.array([[[first, second]]]), np.full((1, 1, 1, 2), measured)).cost
+    cost = Rician().compare(np.array([[[first, second]]]), np.full((1, 1, 1, 2), measured)).cost
     exact = -2 * (
         np.log(special.i0e(measured * np.array([first, second]))) - (measured - np.array([first, second])) ** 2 / 2
     )
@@ -37,15 +37,15 @@ def test_rician_cost_is_scipys_likelihood(measured, first, second):
 @pytest.mark.parametrize("snr", [0.7, 2.0, 10.0])
 def test_information_is_the_variance_of_the_score(kind, snr):
     signal = np.full((1, 1, 400_000), snr)
-    data = kind.corrupt(signal, np.random.default_rng(0).standard_normal((2, *signal.shape)))
-    score = kind.compare(signal, data[None]).residual
+    data = kind().corrupt(signal, np.random.default_rng(0).standard_normal((2, *signal.shape)))
+    score = kind().compare(signal, data[None]).residual
     assert score.mean() == pytest.approx(0, abs=0.006)
-    assert score.var() == pytest.approx(kind.information(snr), rel=0.01)
+    assert score.var() == pytest.approx(kind().information(snr), rel=0.01)
 
 
 def test_rician_mean():
     snr = np.array([0.01, 1, 3, 8])
-    np.testing.assert_allclose(Rician.mean(snr), stats.rice.mean(snr), rtol=1e-6)
+    np.testing.assert_allclose(Rician().mean(snr), stats.rice.mean(snr), rtol=1e-6)
 
 
 @given(st.floats(-np.pi, np.pi))
@@ -53,7 +53,7 @@ def test_complex_noise_ignores_a_common_phase(phase):
     signal = np.array([5.0, 3.0, -1.0])[None, :, None]
     data = (signal + np.array([0.1, -0.2, 0.1])[:, None]) * np.exp(1j * phase)
     parts = np.array([data.real, data.imag])
-    assert Complex.compare(signal, parts).cost == pytest.approx(0.06)
+    assert Complex().compare(signal, parts).cost == pytest.approx(0.06)
     np.testing.assert_allclose(in_phase(parts), (data * np.exp(-1j * phase)).real, atol=1e-12)
 
 

@@ -8,21 +8,28 @@ and data has one more axis in front, for its real and imaginary parts. Both NumP
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from spinplan.base.errors import InputError, choose
 from spinplan.numerics import bessel
 from spinplan.numerics.cholesky import total
 
+#: A NumPy or a JAX array. No static type covers the arithmetic of both.
+Numbers = Any
+
+#: Logarithms are slow, so one is taken of a product of so many Bessel factors. More could underflow.
+_FACTORS_A_LOGARITHM = 16
+
 
 class Deviance(NamedTuple):
     """Data against a signal: −2 log likelihood for each voxel, up to a constant, and half its downhill slope."""
 
-    cost: Any
-    residual: Any
+    cost: Numbers
+    residual: Numbers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,75 +44,100 @@ class Level:
 
     def __post_init__(self) -> None:
         if self.sigma is not None and self.snr is not None:
-            raise InputError("Give the noise as sigma or as snr, not both.")
-        for name, value in (("sigma", self.sigma), ("snr", self.snr)):
-            if value is not None:
-                level = np.asarray(value, float)
-                if level.ndim > (name == "sigma") or not (level.size and np.all((level > 0) & np.isfinite(level))):
-                    raise InputError(f"The noise's {name} must be a positive number; got {value}.")
-                object.__setattr__(self, name, tuple(level.tolist()) if level.ndim else float(level))
+            raise InputError("Give the noise as `sigma` or as `snr`, not both.")
+        for name, most_axes in (("sigma", 1), ("snr", 0)):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            level = np.asarray(value, float)
+            if level.ndim > most_axes or not level.size or not np.all((level > 0) & np.isfinite(level)):
+                raise InputError(f"The noise's {name} must be a positive number; got {value}.")
+            object.__setattr__(self, name, tuple(level.tolist()) if level.ndim else float(level))
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether there is a sigma or an snr."""
+        return self.sigma is not None or self.snr is not None
+
+    def at(self, level: "Level") -> Self:
+        """The same noise at another level."""
+        return replace(self, sigma=level.sigma, snr=level.snr)
 
     def sigmas(self, channels: int, amplitude: float | None = None) -> np.ndarray:
         """One sigma for each channel. `amplitude` is the S0 that `snr` refers to."""
         if self.snr is not None and amplitude:
             return np.full(channels, abs(amplitude) / self.snr)
         if self.sigma is None:
-            raise InputError("Give the noise level as sigma (--sigma); snr needs a model with an amplitude S0.")
+            raise InputError("Give the noise level as `sigma`; an SNR needs a model with an amplitude S0.")
         if np.size(self.sigma) not in (1, channels):
             raise InputError(f"There are {np.size(self.sigma)} values of sigma for {channels} channel(s).")
         return np.broadcast_to(np.asarray(self.sigma, float), channels).copy()
 
 
 class Noise(Level, ABC):
-    """A noise model at some level."""
+    """A noise model at some level. Other code asks it what it needs to know, and never tests its class.
+
+    Attributes:
+        name: The name in options and files.
+        description: The name in a sentence.
+        draws: The number of independent Gaussian draws in one sample.
+        keeps_phase: Its data is complex.
+        keeps_sign: Its data shows the sign of the signal.
+        has_floor: Its data is magnitudes, whose mean stays above zero where there is no signal.
+    """
 
     name: ClassVar[str]
-    #: The number of independent Gaussian draws in one sample.
+    description: ClassVar[str]
     draws: ClassVar[int] = 2
+    keeps_phase: ClassVar[bool] = False
+    keeps_sign: ClassVar[bool] = False
+    has_floor: ClassVar[bool] = False
 
-    @staticmethod
+    def __init_subclass__(cls) -> None:
+        # Compiled code works in units of sigma, so it needs the model and not its level.
+        jax.tree_util.register_pytree_node(cls, lambda noise: ((), None), lambda _, leaves: cls())
+
     @abstractmethod
-    def corrupt(signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Data from a signal and Gaussian `draws`, which have one more axis in front and are scaled by sigma."""
 
-    @staticmethod
     @abstractmethod
-    def compare(signal: Any, data: Any) -> Deviance:
+    def compare(self, signal: Numbers, data: Numbers) -> Deviance:
         """The likelihood of `signal`, given `data`."""
 
-    @staticmethod
-    def information(signal: Any) -> Any:
+    @abstractmethod
+    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
+        """Squared deviations and degrees of freedom, for each sample. Their sums are equal at the likeliest sigma."""
+
+    def information(self, signal: Numbers) -> Numbers:
         """The Fisher information that each sample holds about its own noise-free value."""
         return 1.0
 
-    @staticmethod
-    @abstractmethod
-    def scatter(signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Any]:
-        """Squared deviations and degrees of freedom, for each sample. Their sums are equal at the likeliest sigma."""
-
-    @staticmethod
-    def mean(signal: Any) -> Any:
+    def mean(self, signal: Numbers) -> Numbers:
         """The expected value of a real sample."""
         return signal
+
+    def without_phase(self) -> "Noise":
+        """The noise of this data once `in_phase` has made it real."""
+        return Gaussian().at(self) if self.keeps_phase else self
 
 
 class Gaussian(Noise):
     """Real, signed data."""
 
     name = "gaussian"
+    description = "Gaussian"
     draws = 1
+    keeps_sign = True
 
-    @staticmethod
-    def corrupt(signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
         return signal + draws[0]
 
-    @staticmethod
-    def compare(signal: Any, data: Any) -> Deviance:
+    def compare(self, signal: Numbers, data: Numbers) -> Deviance:
         residual = data[0] - signal
         return Deviance(over_samples(residual**2), residual)
 
-    @staticmethod
-    def scatter(signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Any]:
+    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
         return (data[0] - signal) ** 2, 1.0
 
 
@@ -113,19 +145,18 @@ class Complex(Noise):
     """Complex data. Each channel of each voxel has one unknown phase, which is solved in closed form."""
 
     name = "complex"
+    description = "complex Gaussian"
+    keeps_phase = True
 
-    @staticmethod
-    def corrupt(signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
         return signal + draws[0] + 1j * draws[1]
 
-    @staticmethod
-    def compare(signal: Any, data: Any) -> Deviance:
+    def compare(self, signal: Numbers, data: Numbers) -> Deviance:
         along, across = _aligned(data, signal)
         residual = along - signal
         return Deviance(over_samples(residual**2 + across**2), residual)
 
-    @staticmethod
-    def scatter(signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Any]:
+    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
         along, across = _aligned(data, signal)
         return (along - signal) ** 2 + across**2, 2 - 1 / signal.shape[1]  # the phase takes one
 
@@ -134,32 +165,30 @@ class Rician(Noise):
     """Magnitudes of complex data."""
 
     name = "rician"
+    description = "Rician"
+    has_floor = True
 
-    @staticmethod
-    def corrupt(signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        return np.abs(Complex.corrupt(signal, draws))
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        return np.abs(Complex().corrupt(signal, draws))
 
-    @staticmethod
-    def compare(signal: Any, data: Any) -> Deviance:
-        xp, measured, size = signal.__array_namespace__(), abs(data[0]), abs(signal)
+    def compare(self, signal: Numbers, data: Numbers) -> Deviance:
+        xp = signal.__array_namespace__()
+        measured, size = abs(data[0]), abs(signal)
         z = measured * size
-        # Logarithms are slow, so take one of each product. Groups of 16 cannot underflow.
         factors = bessel.i0e_squared(z).reshape(-1, z.shape[-1])
-        logarithms = sum(xp.log(total(factors[i : i + 16], operator.mul)) for i in range(0, len(factors), 16))
+        groups = [factors[i : i + _FACTORS_A_LOGARITHM] for i in range(0, len(factors), _FACTORS_A_LOGARITHM)]
+        logarithms = sum(xp.log(total(group, operator.mul)) for group in groups)
         residual = measured * bessel.ratio(z) - size
         return Deviance(over_samples((measured - size) ** 2) - logarithms, xp.where(signal < 0, -residual, residual))
 
-    @staticmethod
-    def information(signal: Any) -> Any:
+    def information(self, signal: Numbers) -> Numbers:
         return bessel.psi(signal)
 
-    @staticmethod
-    def scatter(signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Any]:
+    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
         z = np.minimum(abs(data[0] * signal), 1e4)  # beyond that, the second result is 1
         return (abs(data[0]) - abs(signal)) ** 2, 2 - 2 * z * (1 - bessel.ratio(z))
 
-    @staticmethod
-    def mean(signal: Any) -> Any:
+    def mean(self, signal: Numbers) -> Numbers:
         x = signal**2 / 4
         return (np.pi / 2 * bessel.i0e_squared(x)) ** 0.5 * (1 + 2 * x * (1 + bessel.ratio(x)))
 
@@ -167,41 +196,59 @@ class Rician(Noise):
 NOISES: dict[str, type[Noise]] = {kind.name: kind for kind in (Complex, Gaussian, Rician)}
 
 
-def as_noise(noise: object) -> Noise:
-    """A noise model from its name, or the one given."""
+def named_noise(name: str, sigma: float | Sequence[float] | None = None, snr: float | None = None) -> Noise:
+    """The noise model of this name, at a level."""
+    return choose(NOISES, name.lower(), "noise model")(sigma=sigma, snr=snr)
+
+
+def stated_noise(noise: Level | str | None, sigma: object = None, snr: float | None = None) -> Level:
+    """What a call's arguments say of the noise. The result is a `Noise` only if they name a model."""
     if isinstance(noise, str):
-        return choose(NOISES, noise, "noise model")()
-    if not isinstance(noise, Noise):
+        noise = named_noise(noise)
+    if noise is not None and not isinstance(noise, Level):
         raise InputError(f"Give the noise as sp.noise.Complex(snr=...), Gaussian or Rician; got {noise!r}.")
-    return noise
+    level = Level(sigma=None if sigma is None else np.asarray(sigma, float).tolist(), snr=snr)
+    if noise is None:
+        return level
+    if noise.is_stated and level.is_stated:
+        raise InputError("The noise has a level of its own, so leave out `sigma` and `snr`.")
+    return noise.at(level) if level.is_stated else noise
 
 
-def over_samples(terms: Any) -> Any:
+def filled_noise(stated: Level, usual: Noise) -> Noise:
+    """The `stated` noise, with the model or the level of the `usual` one where it has none."""
+    model = stated if isinstance(stated, Noise) else usual
+    return model.at(stated if stated.is_stated else usual)
+
+
+def over_samples(terms: Numbers) -> Numbers:
     """Sum (channels, measurements, voxels) to (voxels)."""
     return total(terms.reshape(-1, terms.shape[-1]))
 
 
-def in_phase(data: Any) -> Any:
+def in_phase(data: Numbers) -> Numbers:
     """Real values from data: each channel of complex data is turned to its main axis, with a positive sum."""
     if len(data) == 1:
         return data[0]
-    xp, (real, imaginary) = data.__array_namespace__(), data
+    xp = data.__array_namespace__()
+    real, imaginary = data
+    # (x, y) is the sum of the squared samples, whose angle is twice that of the main axis.
     x, y = _over_measurements(real**2 - imaginary**2), _over_measurements(2 * real * imaginary)
     length = xp.sqrt(x**2 + y**2)
-    along, _ = _rotated(data, xp.where(x > 0, length + x, y), xp.where(x > 0, y, length - x))  # half the angle of x, y
+    along, _ = _rotated(data, xp.where(x > 0, length + x, y), xp.where(x > 0, y, length - x))
     return xp.where(_over_measurements(along) < 0, -along, along)
 
 
-def _over_measurements(terms: Any) -> Any:
+def _over_measurements(terms: Numbers) -> Numbers:
     return total(terms.swapaxes(0, 1))[:, None]
 
 
-def _aligned(data: Any, signal: Any) -> tuple[Any, Any]:
+def _aligned(data: Numbers, signal: Numbers) -> tuple[Numbers, Numbers]:
     """The parts of complex data along and across the phase that best matches a real signal."""
     return _rotated(data, _over_measurements(data[0] * signal), _over_measurements(data[1] * signal))
 
 
-def _rotated(data: Any, x: Any, y: Any) -> tuple[Any, Any]:
+def _rotated(data: Numbers, x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
     """The parts of complex data along and across the direction (x, y)."""
     x = x + 1e-150  # gives (0, 0) a direction
     scale = 1 / data.__array_namespace__().sqrt(x**2 + y**2)

@@ -9,7 +9,6 @@ from functools import reduce
 from pathlib import Path
 
 import nibabel
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,10 +16,15 @@ from hypothesis import strategies as st
 import spinplan as sp
 from spinplan.base.formula import calculate
 from spinplan.cli import parsing
-from spinplan.cli.assumed import Assumed
-from spinplan.cli.subject import Subject
+from spinplan.cli.groups import ScanGroup, TissueGroup
 from spinplan.io.results.plans import load_scan
-from spinplan.planning.design import make_brief
+from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.options import DesignOptions
+from spinplan.planning.posing import pose_design
+from spinplan.planning.problem import DesignProblem
+from spinplan.workflows.given_values import GivenValues
+from spinplan.workflows.model_source import ModelSource
+from spinplan.workflows.tissue import PilotOptions, assumptions_for
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 PIECES = [
@@ -75,33 +79,32 @@ JSON = st.recursive(
 @settings(max_examples=400)
 @given(TYPED, st.sampled_from(["t1rho", "pyruvate"]))
 def test_options(text, name):
-    subject = Subject(name)
-    model = subject.model.with_channels(subject.model.default_channels)
+    source = ModelSource(name)
+    model, given = source.scanned(None), GivenValues.of(source, None)
 
-    def read(option):
-        return parsing.SettingReader(model, ()).values([text], option)
+    def listed():
+        return given.settings(ScanGroup(set=(text,)).arguments()["settings"])
 
-    def assumed(key):
-        return Assumed(**{key: (text,)}).assumptions(model, subject, parsing.SettingReader(model, ()))
+    def assumed(**typed):
+        return assumptions_for(model, source, PilotOptions(**TissueGroup(**typed).arguments()), given)
 
-    for parse in (
-        lambda: sp.Scan(model, **read("--set")),
-        lambda: make_brief(model, vary=read("--vary")),
-        lambda: make_brief(model, include=read("--include")),
-        lambda: make_brief(model, bounds=parsing.bounds([text])),
-        lambda: assumed("prior"),
-        lambda: assumed("known"),
-        lambda: assumed("target"),
-        lambda: sp.noise.Rician(**parsing.noise(None, None, text)[1]),
-        lambda: parsing.swept(text, "--sweep"),
-        lambda: calculate(text, {"tsl": 1}),
-        lambda: Subject(text).model,
+    for expected, parse in (
+        (sp.Scan, lambda: sp.Scan(model, **listed())),
+        (DesignProblem, lambda: pose_design(model, DesignOptions(vary=given.settings(parsing.ranges([text]))))),
+        (DesignProblem, lambda: pose_design(model, DesignOptions(include=listed()))),
+        (DesignProblem, lambda: pose_design(model, DesignOptions(bounds=parsing.bounds([text])))),
+        (Assumptions, lambda: assumed(prior=(text,))),
+        (Assumptions, lambda: assumed(known=(text,))),
+        (Assumptions, lambda: assumed(target=(text,))),
+        (Assumptions, lambda: assumed(sigma=text)),
+        (list, lambda: parsing.swept(text, "--sweep")),
+        (float, lambda: float(calculate(text, {"tsl": 1}))),
+        (sp.Model, lambda: ModelSource(text).model),
     ):
         try:
-            result = parse()
+            assert isinstance(parse(), expected)
         except sp.InputError as error:
-            result = str(error)
-        assert result is not None
+            assert len(str(error).split()) >= 3, "A refusal is a sentence."
 
 
 def places(content, path=()):
@@ -128,30 +131,6 @@ def test_damaged_files(file, load, tmp_path_factory, data):
     path.write_text(json.dumps(content))
     with suppress(sp.InputError):
         assert repr(load(path))
-
-
-def test_a_format_1_plan_opens_whole(tmp_path):
-    plan = sp.load_plan(FIXTURES / "plan-1.json")
-    assert plan.scan.settings["tsl"].tolist() == json.loads((FIXTURES / "plan-1.json").read_text())["settings"]["tsl"]
-    assert plan.assumptions.prior["T1rho"] == sp.LogUniform(20, 70)
-    assert sp.evaluate(plan).sd == pytest.approx(plan.scored.evaluation.sd)
-    assert sp.design("t1rho", **plan.brief.options()).cost == pytest.approx(plan.cost)
-    sp.save(plan, tmp_path)
-    assert sp.load_plan(tmp_path / "plan.json").summary() == plan.summary()
-
-
-def test_a_format_1_network_still_fits():
-    network, truth = sp.load_network(FIXTURES / "network-1.json"), np.linspace(25, 65, 9)
-    data = sp.simulate(network.scan, {"S0": 1j, "T1rho": truth})
-    np.testing.assert_allclose(
-        sp.fit(network.scan, data, estimator=network, noise=sp.noise.Complex(snr=40))["T1rho"], truth, rtol=0.03
-    )
-
-
-def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "plan.json").write_text('{"format": 2}')
-    with pytest.raises(sp.InputError, match="upgrade"):
-        sp.load_plan(tmp_path / "plan.json")
 
 
 @pytest.mark.long

@@ -11,11 +11,11 @@ from spinplan.base.formula import calculate
 @pytest.mark.parametrize(
     ("model", "settings", "cause"),
     [
-        ("t1rho", {"tsl": [0, 0.01, 0.04, 0.08]}, "--unit tsl=s"),
-        ("t1-ir", {"ti": [0.05, 0.4, 1.1, 2.5]}, "--unit ti=s"),
-        ("t1-vfa", {"flip": [0.05, 0.35], "tr": 15}, "--unit flip=rad"),
-        ("t1-vfa", {"flip": [3, 20], "tr": 0.015}, "--unit tr=s"),
-        ("pyruvate", {"flip": 15, "tr": 2000}, "--unit tr=ms"),
+        ("t1rho", {"tsl": [0, 0.01, 0.04, 0.08]}, '"tsl": "s"'),
+        ("t1-ir", {"ti": [0.05, 0.4, 1.1, 2.5]}, '"ti": "s"'),
+        ("t1-vfa", {"flip": [0.05, 0.35], "tr": 15}, '"flip": "rad"'),
+        ("t1-vfa", {"flip": [3, 20], "tr": 0.015}, '"tr": "s"'),
+        ("pyruvate", {"flip": 15, "tr": 2000}, '"tr": "ms"'),
         ("t1-vfa", {"flip": [3, 20]}, "needs tr"),
         ("t1-vfa", {"flip": [3, 20], "tr": [5, 6, 7]}, "flip has 2, tr has 3"),
         ("t1-ir", {"ti": [100, 3000], "tr": 2000}, "ti < tr"),

@@ -33,7 +33,7 @@ def test_derivatives_match_finite_differences(name):
     scan = scan_of(name)
     values = typical(scan)
     free = [name for name, value in values.items() if value]
-    slopes = compiled(lambda v: sensitivities(scan.model, free, v, scan.arrays, Gaussian, np.ones(scan.channels))[0])
+    slopes = compiled(lambda v: sensitivities(scan.model, free, v, scan.arrays, Gaussian(), np.ones(scan.channels))[0])
     for column, parameter in zip(slopes(values).T, free, strict=True):
         signals = sp.simulate(scan, {parameter: values[parameter] * np.array([1 - 1e-6, 1 + 1e-6])})
         difference = np.ravel(signals[1] - signals[0]) / (2e-6 * values[parameter])

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import qmc
 
 import spinplan as sp
-from spinplan.papers import PAPERS
 from spinplan.papers.flip_angles.experiment import FISHER, paper_scans
+from spinplan.papers.reproducing import PAPERS
 from spinplan.planning.evaluation import bound_at
 
 # Pyruvate and lactate angles in the schedules that the authors stored (github.com/maidens/TMI-2015).

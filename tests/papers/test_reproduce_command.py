@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from spinplan.cli import main
-from spinplan.papers import PAPERS
 from spinplan.papers.drawing import draw
 from spinplan.papers.figures import PaperFigure, Picture, Plot, PlottedCurve
+from spinplan.papers.reproducing import PAPERS
 from spinplan.papers.study import Findings, FindingsTable, Paper, column
 
 

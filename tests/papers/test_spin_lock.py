@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import spinplan as sp
-from spinplan.papers import PAPERS
+from spinplan.papers.reproducing import PAPERS
 from spinplan.papers.spin_lock.experiment import BOUNDS, HIGH_SNR, LOW_SNR, PUBLISHED, error_of, noise_at, scan_at
 from spinplan.papers.spin_lock.schedules import COUNTS, design_beside_paper
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Annotated
 
 import jax.numpy as jnp
@@ -43,7 +44,7 @@ def test_evaluation_beside_a_useless_schedule_and_over_a_sweep(show, plan):
     useless, label = plan.scan.replace(tsl=[9, 9, 9]), "<b id=planted>$\\x$"
     sweep = sp.sweep({label: plan.scan, "flat": useless}, "snr", [20, 40])
     others = {"flat": score(useless, plan.assumptions)}
-    tab = show(evaluation_page(sp.evaluate(plan), label=label, others=others, sweeps=[sweep]))
+    tab = show(evaluation_page(replace(sp.evaluate(plan), label=label, alternatives=others, sweeps=[sweep])))
     assert "Error against snr" in tab.locator("h2").all_inner_texts()
     assert "not identifiable" in tab.inner_text("body")
     assert label in tab.inner_text("body")
@@ -51,26 +52,26 @@ def test_evaluation_beside_a_useless_schedule_and_over_a_sweep(show, plan):
 
 
 def test_errors_match_the_closed_form():
-    evidence = DesignCurves.of(sp.evaluate(sp.Scan("t1rho", tsl=[1, 40]), noise=sp.noise.Complex(snr=50)))
-    x, y = evidence.across_tissue()["T1rho"]["given"]
+    curves = DesignCurves.of(sp.evaluate(sp.Scan("t1rho", tsl=[1, 40]), noise=sp.noise.Complex(snr=50)))
+    x, y = curves.across_tissue["T1rho"]["given"]
     assert x[0] < 20 < 70 < x[-1]
     assert y == pytest.approx(two_point_error(x, 1, 40, 50))
-    typical, moved = evidence.sensitivity()
+    typical, moved = curves.sensitivity
     assert typical["T1rho"] == pytest.approx(two_point_error(45, 1, 40, 50))
     assert moved["T1rho"]["T1rho"].y == pytest.approx(two_point_error(np.array([20, 70]), 1, 40, 50))
     assert moved["noise"]["T1rho"].y == pytest.approx(typical["T1rho"] * np.array([0.8, 1.2]))
-    assert evidence.against_time().curves["T1rho"]["given"].y[-1] == pytest.approx(typical["T1rho"] / 2)
+    assert curves.against_time.curves["T1rho"]["given"].y[-1] == pytest.approx(typical["T1rho"] / 2)
 
 
 def test_the_plan_lies_on_its_curve_against_time(plan):
-    x, y = DesignCurves.of(plan).against_time().curves["T1rho"]["designed"]
+    x, y = DesignCurves.of(plan).against_time.curves["T1rho"]["designed"]
     assert y[x == plan.scored.duration] == pytest.approx([plan.scored.evaluation.relative_sd["T1rho"]])
     assert (np.diff(y) < 0).all()
 
 
 def test_a_stopped_scan_is_as_precise_as_a_shorter_one():
     whole, short = (sp.evaluate(sp.Scan("pyruvate", flip=[15, 30], tr=2, count=count)) for count in (14, 10))
-    timing = DesignCurves.of(whole).against_time()
+    timing = DesignCurves.of(whole).against_time
     x, y = timing.curves["kPL"]["given"]
     assert (timing.kind, x[9], y[0]) == ("stopped", 20, np.inf)
     assert y[[9, -1]] == pytest.approx([short.relative_sd["kPL"], whole.relative_sd["kPL"]], rel=1e-4)

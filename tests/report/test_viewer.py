@@ -120,9 +120,9 @@ def test_no_good_voxel_and_unknown_sigma(show, fitted):
 
 def test_markup_in_names_stays_text(show, fitted):
     maps, data = fitted
-    summary = maps.summary() | {"notes": [HOSTILE], "data": {HOSTILE: HOSTILE}}
-    summary["motion"] = [{"translation_mm": [0, 1.5, 0], "rotation_deg": [0, 0, 0], "measured": True}]
-    tab = show(fit_page(maps, data, summary=summary, command=HOSTILE))
+    motion = [{"translation_mm": [0, 1.5, 0], "rotation_deg": [0, 0, 0], "measured": True}]
+    marked = replace(maps, notes=(HOSTILE,), facts={"data": {HOSTILE: HOSTILE}, "motion": motion})
+    tab = show(fit_page(marked, data, command=HOSTILE))
     assert tab.inner_text("#command") == tab.inner_text(".note:visible") == HOSTILE
     assert "0.00, 1.50, 0.00" in tab.inner_text("body")
     assert not tab.locator("#planted").count()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from spinplan.cli.batch_job import FitJob
+from spinplan.study.job import SeriesJob
 
 MODEL = """
 from typing import Annotated
@@ -95,8 +95,8 @@ def test_a_failure_costs_one_subject_and_takes_its_old_maps_away(dataset, images
 
 
 def test_an_unforeseen_error_costs_one_subject(images, batch, monkeypatch):
-    real = FitJob.__call__
-    monkeypatch.setattr(FitJob, "__call__", lambda job, s: real(job, s) if s.subject == "sub-02" else 1 / 0)
+    real = SeriesJob.__call__
+    monkeypatch.setattr(SeriesJob, "__call__", lambda job, s: real(job, s) if s.subject == "sub-02" else 1 / 0)
     result = batch("t2")
     assert (result.failed, result.fitted) == ({"sub-01_MESE": "ZeroDivisionError: division by zero"}, ["sub-02_MESE"])
 

@@ -1,11 +1,14 @@
-"""`compare`: maps against a reference and against one another."""
+"""Maps against a reference, against one another, and against the concentrations of their regions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from spinplan.analysis.backdrop import Backdrop
 from spinplan.analysis.scores import (
     RegionStatistics,
     Regression,
@@ -18,22 +21,36 @@ from spinplan.analysis.scores import (
     rms_cv,
 )
 from spinplan.analysis.tables import comparison_blocks
+from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError, choose
 from spinplan.base.text import to_html
-from spinplan.base.units import factor
+from spinplan.base.units import convertible, factor
 
 REFERENCE = "reference"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison:
-    """Maps of one quantity on one grid, by label, NaN outside the mask, with what follows from them.
+    """Maps of one quantity on one grid, with what follows from them.
 
     Attributes:
-        error, error_maps: Each map's scores and relative error against the reference; empty without one.
+        name: The quantity.
+        unit: Its unit.
+        maps: By label, NaN outside the mask.
+        reference: The map that they are scored against, if any.
+        error: Each map's scores against the reference; empty without one.
+        error_maps: Each map's relative error in every voxel.
         repeatability: Between the maps, where there are several and they are repeats of one scan.
         regions: A table for each map, the reference included; empty without labels.
-        rates, regression: Each region's rate, from its median, and the line of rate on concentration.
+        concentrations: By label number.
+        rates: For each map, the rate of each region with a concentration, from its median.
+        rate_unit: Their unit.
+        regression: For each map, the line of rate on concentration.
+        notes: What a reader should know.
+        affine: From voxel indices to RAS millimetres; None for bare arrays.
+        anatomy: An image to lay the maps over in figures.
+        facts: How the data was read and aligned, ready for JSON.
+        files: The files that were read, which saving never overwrites.
     """
 
     name: str
@@ -49,6 +66,10 @@ class Comparison:
     rate_unit: str
     regression: Mapping[str, Regression]
     notes: tuple[str, ...] = ()
+    affine: np.ndarray | None = None
+    anatomy: Backdrop | None = None
+    facts: Mapping[str, object] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(self.maps)}>"
@@ -57,58 +78,43 @@ class Comparison:
         return to_html(comparison_blocks(self.summary()))
 
     def summary(self) -> dict[str, Any]:
-        """The figures, ready for JSON."""
+        """The figures, as `summary.json` holds them."""
         return {
             "name": self.name,
             "unit": self.unit,
             "error": {label: asdict(scores) for label, scores in self.error.items()},
-            "repeatability": self.repeatability and asdict(self.repeatability),
+            "repeatability": None if self.repeatability is None else asdict(self.repeatability),
             "regions": {label: [asdict(region) for region in regions] for label, regions in self.regions.items()},
             "rate_unit": self.rate_unit,
             "regression": {label: asdict(line) for label, line in self.regression.items()},
-            "notes": list(self.notes),
+            "notes": [as_options(note) for note in self.notes],
+            **self.facts,
         }
 
 
-def compare(
-    maps: Mapping[str, Any],
+def compare_arrays(
+    maps: Mapping[str, ArrayLike],
     *,
-    reference: Any = None,
-    mask: Any = None,
-    labels: Any = None,
-    names: Mapping[int, str] | None = None,
-    concentrations: Mapping[int, float] | None = None,
-    name: str = "value",
-    unit: str = "",
+    reference: ArrayLike | None,
+    mask: np.ndarray | None,
+    labels: np.ndarray | None,
+    names: Mapping[int, str] | None,
+    concentrations: Mapping[int, float] | None,
+    name: str,
+    unit: str,
 ) -> Comparison:
-    """Score `maps` of one quantity against a `reference`, one another, and the `concentrations` of labelled regions.
-
-    For the regression, a map whose `unit` is a time becomes a rate in 1/s.
-    """
-    arrays = {
-        label: np.asarray(values, float)
-        for label, values in {**maps, **({} if reference is None else {REFERENCE: reference})}.items()
-    }
-    shapes = {np.shape(x) for x in (*arrays.values(), mask, labels) if x is not None}
-    if len(shapes) != 1:
-        raise InputError(f"The maps, mask and labels must share one grid; their shapes are {sorted(shapes)}.")
-    if len(arrays) < 2 and labels is None:
-        raise InputError("One map alone has nothing to be compared with. Give --reference, a second map or --labels.")
-    if concentrations and labels is None:
-        raise InputError("Concentrations belong to labelled regions. Give --labels.")
+    """Compare arrays that share a grid. `spinplan.compare` describes the arguments."""
+    given = dict(maps) if reference is None else {**maps, REFERENCE: reference}
+    arrays = {label: np.asarray(values, float) for label, values in given.items()}
+    _check(arrays, mask, labels, concentrations)
     if mask is not None:
-        arrays = {label: np.where(np.asarray(mask) > 0, values, np.nan) for label, values in arrays.items()}
-        labels = None if labels is None else np.where(np.asarray(mask) > 0, labels, 0)
-    truth, estimates = arrays.get(REFERENCE), {label: arrays[label] for label in maps}
+        arrays = {label: np.where(mask, values, np.nan) for label, values in arrays.items()}
+        labels = None if labels is None else np.where(mask, labels, 0)
+    estimates = {label: arrays[label] for label in maps}
+    truth = None if reference is None else arrays[REFERENCE]
     regions = {} if labels is None else {label: region_table(values, labels, names) for label, values in arrays.items()}
-
-    is_time, rates = unit in ("ms", "s"), {}
-    for label, table in regions.items() if concentrations else ():
-        medians = {str(region.label): region.median for region in table}
-        values = np.array(
-            [choose(medians, str(number), "label with a concentration:") for number in concentrations or ()]
-        )
-        rates[label] = 1 / (values * factor(unit, "s")) if is_time else values
+    concentrations = concentrations or {}
+    rates = {label: _rates(table, concentrations, unit) for label, table in regions.items() if concentrations}
     return Comparison(
         name=name,
         unit=unit,
@@ -118,8 +124,27 @@ def compare(
         error_maps={} if truth is None else {label: error_map(values, truth) for label, values in estimates.items()},
         repeatability=rms_cv(list(estimates.values()), labels) if len(estimates) > 1 else None,
         regions=regions,
-        concentrations=concentrations or {},
+        concentrations=concentrations,
         rates=rates,
-        rate_unit="1/s" if is_time else unit,
-        regression={label: regress(values, list((concentrations or {}).values())) for label, values in rates.items()},
+        rate_unit="1/s" if convertible(unit, "s") else unit,
+        regression={label: regress(values, list(concentrations.values())) for label, values in rates.items()},
     )
+
+
+def _check(
+    arrays: Mapping[str, np.ndarray], mask: np.ndarray | None, labels: np.ndarray | None, concentrations: object
+) -> None:
+    shapes = {image.shape for image in (*arrays.values(), mask, labels) if image is not None}
+    if len(shapes) != 1:
+        raise InputError(f"The maps, mask and labels must share one grid; their shapes are {sorted(shapes)}.")
+    if len(arrays) == 1 and labels is None:
+        raise InputError("One map alone has nothing to be compared with. Give `reference`, a second map or `labels`.")
+    if concentrations and labels is None:
+        raise InputError("Concentrations belong to labelled regions. Give `labels`.")
+
+
+def _rates(regions: Sequence[RegionStatistics], concentrations: Mapping[int, float], unit: str) -> np.ndarray:
+    """The median of each region that has a concentration; for a time, one over it in 1/s."""
+    medians = {str(region.label): region.median for region in regions}
+    values = np.array([choose(medians, str(label), "label with a concentration:") for label in concentrations])
+    return 1 / (values * factor(unit, "s")) if convertible(unit, "s") else values

@@ -22,6 +22,7 @@ _OPTIONS = {
     "subsets": "--subset",
     "participants": "--participant",
     "suffixes": "--suffix",
+    "name": "--map",
 }
 _ARGUMENT = re.compile(
     r"""`(?P<name>[a-z][a-z0-9_]*)

@@ -1,6 +1,8 @@
 """How spinplan calls JAX: compiled, in float64, and without changing the caller's own JAX settings."""
 
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -8,30 +10,58 @@ import jax
 import numpy as np
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 Array = jax.Array
 
 #: The metadata of a dataclass field that shapes the compiled code, so that a change of it compiles again.
 STATIC = {"static": True}
 
+#: Each model and schedule length compiles a variant of about 10 MB. A function forgets them all on reaching so many.
+_MOST_VARIANTS = 48
+_ONE_AT_A_TIME = threading.Lock()
 
-def compiled(function: Callable[..., Any], *static_arguments: int) -> Callable[..., Any]:
-    """`function`, compiled for float64. It takes NumPy or JAX arrays and returns NumPy arrays."""
-    jitted = jax.jit(function, static_argnums=static_arguments)
+
+def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bool = False) -> Callable[..., Any]:
+    """`function`, compiled for float64. It takes trees of NumPy or JAX arrays, and returns NumPy arrays.
+
+    Args:
+        function: Anything that `jax.jit` takes.
+        static_arguments: The positions of the arguments that are compiled in.
+        exclusive: No two exclusive functions run at once. Any that may call LAPACK needs this: a batched call waits
+            on XLA's pool of threads from inside that pool, so two of them can wait on each other for ever.
+    """
+    variants = 0
+
+    @wraps(function)
+    def traced(*arguments: Any) -> Any:
+        nonlocal variants
+        variants += 1
+        return function(*arguments)
+
+    jitted = jax.jit(traced, static_argnums=static_arguments)
+    turn = _ONE_AT_A_TIME if exclusive else nullcontext()
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        with jax.enable_x64(True):
+        nonlocal variants
+        if variants >= _MOST_VARIANTS:
+            variants = 0
+            jitted.clear_cache()  # type: ignore[attr-defined]
+        with turn, jax.enable_x64(True):
             return jax.tree.map(np.asarray, jitted(*arguments))
 
     return call
 
 
+def in_float64(function: Callable[[], T]) -> T:
+    """The result of `function`, which may use `jax.numpy` without being compiled."""
+    with jax.enable_x64(True):
+        return function()
+
+
 def resident(tree: T) -> T:
     """`tree` with its arrays on the device, for arguments that many calls share."""
-    with jax.enable_x64(True):
-        return jax.device_put(tree)
+    return in_float64(lambda: jax.device_put(tree))
 
 
 def on_accelerator() -> bool:
@@ -46,11 +76,12 @@ def padded(rows: np.ndarray, length: int) -> np.ndarray:
     return np.concatenate([rows, np.broadcast_to(rows[-1], (length - len(rows), *rows.shape[1:]))])
 
 
-def in_batches(function: Callable[[Any], np.ndarray], rows: Any, size: int) -> np.ndarray:
+def in_batches(function: Callable[[T], np.ndarray], rows: T, size: int) -> np.ndarray:
     """Apply a compiled `function` to a tree of equally long arrays, `size` rows at a time."""
     count = len(jax.tree.leaves(rows)[0])
 
     def batch(first: int) -> np.ndarray:
-        return function(jax.tree.map(lambda leaf: padded(leaf[first : first + size], size), rows))[: count - first]
+        part = jax.tree.map(lambda leaf: padded(leaf[first : first + size], size), rows)
+        return function(part)[: count - first]
 
     return np.concatenate([batch(first) for first in range(0, count, size)])

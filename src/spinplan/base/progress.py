@@ -1,4 +1,4 @@
-"""Progress of long work. The library announces it; whoever calls decides whether to show it."""
+"""The progress of long work, and news that cannot wait for its end. Whoever calls decides whether to show them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -8,6 +8,10 @@ T = TypeVar("T")
 
 #: Called with a label, the steps done and the steps in all (None where that is not known).
 listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar("listener", default=None)
+#: Called with each message of `announce`.
+audience: ContextVar[Callable[[str], None] | None] = ContextVar("audience", default=None)
+#: Gives the text of the running command.
+command: ContextVar[Callable[[], str] | None] = ContextVar("command", default=None)
 
 
 def track(steps: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
@@ -24,3 +28,15 @@ def track(steps: Iterable[T], label: str, total: int | None = None) -> Iterator[
             tell(label, done, total)
     finally:
         listener.set(tell)
+
+
+def announce(message: str) -> None:
+    """Pass a message to the audience, if there is one."""
+    if tell := audience.get():
+        tell(message)
+
+
+def quoted_command() -> str | None:
+    """The command that is running, for a report to quote; None in Python."""
+    quote = command.get()
+    return None if quote is None else quote()

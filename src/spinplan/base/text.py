@@ -75,6 +75,11 @@ def labelled(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
+def with_unit(amount: str, unit: str) -> str:
+    """An amount followed by its unit, if it has one."""
+    return f"{amount} {unit}".rstrip()
+
+
 def joined(words: Iterable[str]) -> str:
     """Words as a sentence lists them: "a, b and c"."""
     *first, last = words

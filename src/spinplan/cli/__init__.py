@@ -1,5 +1,6 @@
 """The `spinplan` command. A verb's module loads only when it runs, which keeps `--help` quick."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for order, (verb, summary) in enumerate(VERBS.items()):
         app.command(f"spinplan.cli.{verb}:{verb}", name=verb, help=summary, sort_key=order)
     _keep_compiled_code()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A legacy code page lacks characters such as − and ρ.
+            stream.reconfigure(errors="replace")
     try:
         with running(arguments):
             return int(app(arguments, exit_on_error=False, print_error=False) or 0)
@@ -55,10 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _keep_compiled_code() -> None:
     """Have JAX store what it compiles in the user's cache folder, unless the user has chosen otherwise."""
-    folder = user_cache_path("spinplan") / "jax"
     try:
+        folder = user_cache_path("spinplan") / "jax"
+        if not folder.is_absolute():  # There is no home folder.
+            return
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    except OSError:
+    except (OSError, RuntimeError, KeyError):
         return
     if os.access(folder, os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))

@@ -1,28 +1,32 @@
 """What a command prints. Results go to standard output; progress and messages to standard error."""
 
-import itertools
 import json as jsonlib
-import os
-import re
-import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from spinplan.base import progress
 from spinplan.base.arguments import as_options
-from spinplan.base.progress import listener
+from spinplan.cli.quoting import quoted
 
-#: Seconds of silence before a line of progress, on a terminal and in a log.
-_QUIET = {True: 0.5, False: 5.0}
-_arguments: ContextVar[Sequence[str]] = ContextVar("arguments", default=())
+if TYPE_CHECKING:
+    from spinplan.base.text import Block
+
+T = TypeVar("T")
+
+#: Seconds of silence before a line of progress: on a terminal, before the first line in a log, and between those.
+_QUIET_ON_TERMINAL, _QUIET_AT_FIRST, _QUIET_IN_LOG = 0.5, 1.0, 5.0
+#: The width of tables that go to a file, where nothing should wrap.
+_FILE_WIDTH = 200
 
 
-def show(summary: Mapping[str, Any], lines: Iterable[Any], *, json: bool) -> None:
-    """Print the summary's notes, then either the summary as JSON or `lines`: sentences and tables."""
-    from rich import box, console, table
+def show(summary: Mapping[str, Any], blocks: Iterable["Block"], *, json: bool) -> None:
+    """Print the summary's notes, then either the summary as JSON or `blocks`: sentences and tables."""
+    from rich import box, console, table  # These two are slow to load, and --help needs neither.
 
     from spinplan.io.outputs import json_ready
 
@@ -33,15 +37,16 @@ def show(summary: Mapping[str, Any], lines: Iterable[Any], *, json: bool) -> Non
     if json:
         print(jsonlib.dumps(json_ready(summary), indent=2))
         return
-    screen = console.Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
-    for line in lines:
-        if isinstance(line, str):
-            screen.print(as_options(line), soft_wrap=True)
+    width = None if sys.stdout.isatty() else _FILE_WIDTH
+    screen = console.Console(markup=False, highlight=False, emoji=False, width=width)
+    for block in blocks:
+        if isinstance(block, str):
+            screen.print(as_options(block), soft_wrap=True)
             continue
-        grid = table.Table(*line.header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for row in line.rows:
+        grid = table.Table(*block.header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for row in block.rows:
             grid.add_row(*row)
-        screen.print(f"\n{line.title}", grid, "", sep="\n")
+        screen.print(f"\n{block.title}", grid, "", sep="\n")
 
 
 def say(message: str) -> None:
@@ -54,44 +59,35 @@ def complain(message: str) -> None:
     say(f"Error: {message}")
 
 
-def command_line() -> str:
-    """The running command, for a report. It names no folder, since folders are often named for patients."""
-    words = ["spinplan", *_arguments.get()]
-    return shlex.join([*words[:2], *(_unplaced(word, before) for before, word in itertools.pairwise(words[1:]))])
-
-
-def _unplaced(argument: str, before: str) -> str:
-    from spinplan.models import MODELS
-
-    option, value = argument.split("=", 1) if re.match(r"--[\w-]+=", argument) else ("", argument)
-    if (option or before) in ("--duration", "--unit", "--tag"):  # A slash in these is no path.
-        return argument
-    is_folder = value not in MODELS and os.path.isdir(value)  # noqa: PTH112 (Path.is_dir raises on a long name)
-    if is_folder or (option or before) in ("-o", "--output"):
-        return f"{option}=FOLDER" if option else "FOLDER"
-    return re.sub(r"(^|[=,])(?:[^=,]*[/\\])(?=[^/\\=,]+[/\\]?(?:$|,))", r"\1", argument)
-
-
 @contextmanager
 def running(arguments: Sequence[str]) -> Iterator[None]:
-    """Remember the command, and show the progress of its long steps."""
-    last = time.monotonic()
-
-    def tell(label: str, done: int, total: int | None) -> None:
-        nonlocal last
-        if time.monotonic() - last > _QUIET[sys.stderr.isatty()]:
-            last = time.monotonic()
-            amount = f"{done / total:.0%}" if total else f"step {done}"
-            print(f"{_erase()}{label}: {amount}", end="" if sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)
-
-    tokens = _arguments.set(arguments), listener.set(tell)
-    try:
+    """Show the progress and the news of the library's work, and let its reports quote the command."""
+    with ExitStack() as stack:
+        _set(stack, progress.listener, _ProgressLine())
+        _set(stack, progress.audience, say)
+        _set(stack, progress.command, partial(quoted, arguments))
+        stack.callback(print, _erase(), end="", file=sys.stderr)
         yield
-    finally:
-        print(_erase(), end="", file=sys.stderr)
-        _arguments.reset(tokens[0])
-        listener.reset(tokens[1])
+
+
+class _ProgressLine:
+    """On a terminal, one line that is overwritten; in a log, a line now and then."""
+
+    def __init__(self) -> None:
+        self._on_terminal = sys.stderr.isatty()
+        self._due = time.monotonic() + (_QUIET_ON_TERMINAL if self._on_terminal else _QUIET_AT_FIRST)
+
+    def __call__(self, label: str, done: int, total: int | None) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + (_QUIET_ON_TERMINAL if self._on_terminal else _QUIET_IN_LOG)
+        amount = f"{done / total:.0%}" if total else f"step {done}"
+        print(f"{_erase()}{label}: {amount}", end="" if self._on_terminal else "\n", file=sys.stderr, flush=True)
+
+
+def _set(stack: ExitStack, variable: ContextVar[T], value: T) -> None:
+    stack.callback(variable.reset, variable.set(value))
 
 
 def _erase() -> str:
-    return "\r\x1b[K" * sys.stderr.isatty()
+    return "\r\x1b[K" if sys.stderr.isatty() else ""

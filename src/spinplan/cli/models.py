@@ -1,17 +1,18 @@
 """`spinplan models`."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
-from spinplan.base.text import TextTable, number
+from spinplan.base.text import Block, TextTable, number
 from spinplan.cli import options
 from spinplan.cli.console import show
 from spinplan.cli.options import option
-from spinplan.cli.subject import Subject
-from spinplan.declaration.model import Model, Parameter, Setting
+from spinplan.declaration.model import Model
+from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.models import MODELS
+from spinplan.workflows.model_source import ModelSource
 
 
 def models(
@@ -19,23 +20,25 @@ def models(
     json: options.Json = False,
 ) -> None:
     """List the signal models with their equations, units and defaults."""
-    chosen = [Subject(name).model for name in names] or list(MODELS.values())
-    blocks: list[str | TextTable] = []
+    chosen = [ModelSource(name).model for name in names] or list(MODELS.values())
+    blocks: list[Block] = []
     for model in chosen:
         rows = [[name, p.unit, _role(p), _range(p.expected), _range(p.bounds)] for name, p in model.parameters.items()]
         rows += [[name, s.unit, f"setting, one a {s.per}", _usual(s), ""] for name, s in model.settings.items()]
+        rows += [[name, each.unit, "derived", "", ""] for name, each in model.derived.items()]
         title = f"{model.name}: {model.description}".replace("\n\n", "\n")
         blocks.append(TextTable(title, ["name", "unit", "role", "default", "bounds"], rows))
     show({model.name: _summary(model) for model in chosen}, blocks, json=json)
 
 
-def _summary(model: Model) -> dict[str, Any]:
+def _summary(model: Model) -> dict[str, object]:
     return {
         "description": model.description,
         "parameters": {name: asdict(parameter) for name, parameter in model.parameters.items()},
         "settings": {
             name: {k: v for k, v in asdict(s).items() if k != "prepare"} for name, s in model.settings.items()
         },
+        "derived": {name: {"unit": each.unit, "target": each.target} for name, each in model.derived.items()},
         "channels": model.channels,
         "count": model.count,
         "noise": {"model": model.noise.name, **asdict(model.noise)},
@@ -45,27 +48,23 @@ def _summary(model: Model) -> dict[str, Any]:
 
 
 def _role(parameter: Parameter) -> str:
-    role = (
-        "known"
-        if parameter.default is not None
-        else "amplitude"
-        if parameter.amplitude
-        else "nuisance"
-        if parameter.nuisance
-        else "target"
-    )
+    role = "target"
+    if parameter.default is not None:
+        role = "known"
+    elif parameter.amplitude:
+        role = "amplitude"
+    elif parameter.nuisance:
+        role = "nuisance"
     return f"{role}, with {parameter.channel}" if parameter.channel else role
 
 
-def _range(values: Any) -> str:
+def _range(values: float | tuple[float, float] | None) -> str:
     return "" if values is None or np.isinf(values).all() else " to ".join(f"{x:.5g}" for x in np.ravel(values))
 
 
 def _usual(setting: Setting) -> str:
     if setting.limits:
         return _range(setting.limits) + (f" in steps of {number(setting.step)}" if setting.step else "")
-    return (
-        f"{setting.default:g}"
-        if setting.default is not None
-        else f"{_range(setting.typical)} in a design" * bool(setting.typical)
-    )
+    if setting.default is not None:
+        return f"{setting.default:g}"
+    return f"{_range(setting.typical)} in a design" if setting.typical else ""

@@ -3,20 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from spinplan.base.errors import choose
 from spinplan.cli import options
 from spinplan.cli.console import show
 from spinplan.cli.options import Many, option
-from spinplan.io.outputs import check_output, output_folder
-from spinplan.papers import PAPERS
+from spinplan.papers import reproducing
 
 _PARTS = " ".join(
-    f"{name}: {', '.join([*paper.simulated, *paper.slow, *paper.measured])}." for name, paper in PAPERS.items()
+    f"{name}: {', '.join([*paper.simulated, *paper.slow, *paper.measured])}."
+    for name, paper in reproducing.PAPERS.items()
 )
 
 
 def reproduce(
-    paper: Annotated[str, option(f"{' or '.join(PAPERS)}.", "PAPER")],
+    paper: Annotated[str, option(f"{' or '.join(reproducing.PAPERS)}.", "PAPER")],
     /,
     *,
     only: Annotated[Many, option(f"A part to run alone; may be repeated. {_PARTS}")] = (),
@@ -25,11 +24,5 @@ def reproduce(
     json: options.Json = False,
 ) -> None:
     """Run a paper's studies, and print the results beside the published ones. With -o, also write the figures."""
-    studies = choose(PAPERS, paper, "paper")
-    if output:
-        check_output(output)
-    result = studies.reproduce(only, data)
-    if output:
-        with output_folder(output, kind="reproduce") as folder:
-            result.write(folder)
+    result = reproducing.reproduce(paper, only=only, data=data, output=output)
     show(result.summary(), result.blocks(), json=json)

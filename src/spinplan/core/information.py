@@ -6,18 +6,24 @@ import jax
 import jax.numpy as jnp
 
 from spinplan.base.engine import Array
-from spinplan.declaration.model import Model, Values
+from spinplan.declaration.model import Model
+from spinplan.declaration.quantities import Values
 from spinplan.noise import Noise
 from spinplan.numerics.cholesky import invert
 from spinplan.numerics.trust_region import RIDGE
 
 #: A parameter cannot be identified once the others inflate its variance by more than this.
 MOST_INFLATION = 1e10
-_UNROLLED = 6
+#: Stands for the information of a parameter that has none, so that its variance is huge but finite.
+NO_INFORMATION = 1e-100
+#: A variance above this comes from that stand-in, and not from the data.
+_LARGEST_VARIANCE = 1e90
+#: Up to this many unknowns, unrolled arithmetic is faster than LAPACK.
+_MOST_UNROLLED = 6
 
 
 def sensitivities(
-    model: Model, free: Sequence[str], values: Values, settings: Values, noise: type[Noise], sigma: Array
+    model: Model, free: Sequence[str], values: Values, settings: Values, noise: Noise, sigma: Array
 ) -> tuple[Array, Array]:
     """The Jacobian J (samples, unknowns) of one voxel, and weights w (samples): the information is Jᵀ diag(w) J."""
     filled = model.with_input(values, settings)
@@ -26,27 +32,45 @@ def sensitivities(
         return (model({**values, **dict(zip(free, unknowns, strict=True))}, settings) / sigma[:, None]).ravel()
 
     point = [filled[name] for name in free]
-    columns, size = jax.jacfwd(signal, range(len(free)))(*point), signal(*point)
+    columns = jax.jacfwd(signal, range(len(free)))(*point)
+    size = signal(*point)
     return jnp.column_stack(columns), jnp.broadcast_to(noise.information(size), size.shape)
+
+
+def value_and_slopes(model: Model, name: str, free: Sequence[str], values: Values) -> tuple[Array, list[Array]]:
+    """A parameter or derived quantity, and its derivative in each `free` parameter. All have one entry a voxel."""
+
+    def quantity(unknown: list[Array], values: Values) -> Array:
+        return jnp.asarray(model.derive(name, {**values, **dict(zip(free, unknown, strict=True))}), float)
+
+    return jax.vmap(jax.value_and_grad(quantity))([values[each] for each in free], values)
 
 
 def covariance(information: Array, count: int) -> Array:
     """The bound on the first `count` unknowns, with the rest eliminated as nuisances.
 
     `information` is (unknowns, unknowns, ...) and the result (count, count, ...). A nuisance that the data says
-    nothing about does no harm; a target like that gets a huge, finite variance.
+    nothing about does no harm; a target like that gets a huge, finite variance. This may call LAPACK, so compile
+    its callers as `exclusive`.
     """
     size = len(information)
-    if size <= _UNROLLED:
+    if size <= _MOST_UNROLLED:
         return jnp.stack([jnp.stack(column[:count]) for column in invert(information, count, RIDGE)])
     matrix = jnp.moveaxis(information, (0, 1), (-2, -1))
-    matrix = matrix + jnp.eye(size) * (matrix * RIDGE + 1e-100)
+    matrix = matrix + jnp.eye(size) * (matrix * RIDGE + NO_INFORMATION)
     # With the targets last, the corner of the Cholesky factor is that of their Schur complement.
     root = jnp.linalg.cholesky(matrix[..., ::-1, ::-1])[..., -count:, -count:]
     complement = (root @ root.mT)[..., ::-1, ::-1]
-    return jnp.moveaxis(jnp.linalg.inv(complement) if count > 1 else 1 / complement, (-2, -1), (0, 1))
+    inverse = jnp.linalg.inv(complement) if count > 1 else 1 / complement
+    return jnp.moveaxis(inverse, (-2, -1), (0, 1))
+
+
+def own_information(slopes: Sequence[Array], diagonal: Sequence[Array]) -> Array:
+    """The information about a quantity with these `slopes`, were the unknowns not correlated with one another."""
+    variance = sum(slope**2 / (own + NO_INFORMATION) for slope, own in zip(slopes, diagonal, strict=True))
+    return 1 / (jnp.asarray(variance) + NO_INFORMATION)
 
 
 def is_identified(variance: Array, information: Array) -> Array:
-    """Whether a variance is a real one, given the parameter's own information."""
-    return (variance * information < MOST_INFLATION) & (variance < 1e90)
+    """Whether a variance is a real one, given the quantity's own information."""
+    return (variance * information < MOST_INFLATION) & (variance < _LARGEST_VARIANCE)

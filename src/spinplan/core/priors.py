@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.polynomial.legendre import Legendre
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from spinplan.base.errors import InputError
+from spinplan.base.text import with_unit
+
+#: A normal prior is cut off so many standard deviations from its mean.
+_CUT_OFF = 3
 
 
 class Distribution(ABC):
@@ -19,6 +24,10 @@ class Distribution(ABC):
     @abstractmethod
     def quantile(self, fraction: np.ndarray) -> np.ndarray:
         """The values below which these fractions of the tissue lie."""
+
+    @abstractmethod
+    def described(self, unit: str) -> str:
+        """The prior in words."""
 
     @property
     def support(self) -> tuple[float, float]:
@@ -31,6 +40,10 @@ class Distribution(ABC):
         nodes, weights = _lobatto(count)
         return self.quantile(nodes), weights
 
+    def scaled(self, factor: float) -> Self:
+        """The same prior in a unit whose numbers are `factor` times as large."""
+        return type(self)(**{name: value * factor for name, value in vars(self).items()})
+
 
 @dataclass(frozen=True)
 class Uniform(Distribution):
@@ -39,15 +52,15 @@ class Uniform(Distribution):
     low: float
     high: float
     name = "uniform"
+    positive: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        floor = -np.inf if type(self) is Uniform else 0
+        floor, kind = (0, "positive") if self.positive else (-np.inf, "finite")
         if not floor < self.low < self.high < np.inf:
-            kind = "finite" if floor else "positive"
             raise InputError(f"A {self.name} prior needs {kind} limits, the lower first; got {self.low}:{self.high}.")
 
-    def __str__(self) -> str:
-        return f"{self.low:.4g} to {self.high:.4g} ({self.name})"
+    def described(self, unit: str) -> str:
+        return f"{with_unit(f'{self.low:.4g} to {self.high:.4g}', unit)} ({self.name})"
 
     def quantile(self, fraction: np.ndarray) -> np.ndarray:
         return self.low + (self.high - self.low) * fraction
@@ -57,6 +70,7 @@ class LogUniform(Uniform):
     """Uniform in the logarithm."""
 
     name = "log-uniform"
+    positive = True
 
     def quantile(self, fraction: np.ndarray) -> np.ndarray:
         return np.asarray(self.low * (self.high / self.low) ** fraction)
@@ -66,6 +80,7 @@ class Reciprocal(Uniform):
     """Uniform in one over the value: the rate of a tissue whose time constant is uniform."""
 
     name = "reciprocal"
+    positive = True
 
     def quantile(self, fraction: np.ndarray) -> np.ndarray:
         return 1 / (1 / self.low + (1 / self.high - 1 / self.low) * fraction)
@@ -83,36 +98,39 @@ class Normal(Distribution):
         if not (0 < self.sd < np.inf and np.isfinite(self.mean)):
             raise InputError(f"A normal prior needs a mean and a positive deviation; got {self.mean} and {self.sd}.")
 
-    def __str__(self) -> str:
-        return f"{self.mean:.4g} ± {self.sd:.4g} (normal)"
+    def described(self, unit: str) -> str:
+        return f"{with_unit(f'{self.mean:.4g} ± {self.sd:.4g}', unit)} (normal)"
 
     def quantile(self, fraction: np.ndarray) -> np.ndarray:
-        return np.asarray(self.mean + self.sd * ndtri(ndtr(-3) + (1 - 2 * ndtr(-3)) * fraction))
+        tail = ndtr(-_CUT_OFF)
+        return np.asarray(self.mean + self.sd * ndtri(tail + (1 - 2 * tail) * fraction))
 
     def quadrature(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         nodes, weights = _lobatto(count)
-        weights = weights * np.exp(-((6 * nodes - 3) ** 2) / 2)
-        return self.mean + self.sd * (6 * nodes - 3), weights / weights.sum()
+        deviations = 2 * _CUT_OFF * nodes - _CUT_OFF
+        weights = weights * np.exp(-(deviations**2) / 2)
+        return self.mean + self.sd * deviations, weights / weights.sum()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Samples(Distribution):
     """Values from real tissue, such as a fitted map. NaN marks a voxel to leave out.
 
     The samples of several parameters are drawn together, voxel by voxel, so they must be equally long.
     """
 
-    values: Any
+    values: np.ndarray
     name = "samples"
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "values", np.asarray(self.values, float).ravel())
+    def __init__(self, values: ArrayLike) -> None:
+        object.__setattr__(self, "values", np.asarray(values, float).ravel())
         if not np.isfinite(self.values).any():
             raise InputError("The samples of a prior hold no finite value. Check the map and the region.")
 
-    def __str__(self) -> str:
+    def described(self, unit: str) -> str:
         low, median, high = np.nanquantile(self.values, [0, 0.5, 1])
-        return f"{low:.4g} to {high:.4g}, median {median:.4g} ({np.isfinite(self.values).sum():,} samples)"
+        spread = with_unit(f"{low:.4g} to {high:.4g}, median {median:.4g}", unit)
+        return f"{spread} ({np.isfinite(self.values).sum():,} samples)"
 
     @property
     def support(self) -> tuple[float, float]:

@@ -1,74 +1,88 @@
-"""Which parameters a call estimates, which of those it cares about, and which it knows."""
+"""Which parameters a call estimates, which quantities it cares about, and which it knows."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from spinplan.base.errors import InputError, choose
+from spinplan.base.errors import InputError
+from spinplan.core.input_function import hidden_by_input, input_role
 from spinplan.declaration.model import INPUT, Model
 
+#: One name, several, or a weight for each.
 Targets = str | Sequence[str] | Mapping[str, float] | None
-
-INPUT_ROLES = {
-    "free": "unknown in every frame",
-    "parametric": "of its declared form, with unknown parameters",
-    "known": "known",
-}
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The estimated parameters, targets first; each target's weight; and the role of the input function."""
+    """The part that each quantity plays in a call.
+
+    Attributes:
+        free: The parameters that are estimated.
+        leading: How many of them, from the first, are targets or have a target derived from them.
+        targets: The parameters and derived quantities whose precision matters.
+        weights: One for each target.
+        input: The role of the input function, if there is one.
+    """
 
     free: tuple[str, ...]
+    leading: int
+    targets: tuple[str, ...]
     weights: tuple[float, ...]
     input: str | None
 
-    @property
-    def targets(self) -> tuple[str, ...]:
-        """The parameters whose precision matters."""
-        return self.free[: len(self.weights)]
+
+def target_names(target: Targets) -> list[str]:
+    """The names that a caller gave."""
+    return [target] if isinstance(target, str) else list(target or ())
 
 
 def assign_roles(model: Model, target: Targets, known: Collection[str], input: str | None = None) -> Roles:
     """Roles from a call's choices. Targets default to all that is not an amplitude, a nuisance or known."""
-    names = [target] if isinstance(target, str) else list(target or ())
-    for name in {*names, *known} - ({INPUT} if model.input else set()):
-        model.parameter(name)
-    if both := set(names) & set(known):
-        raise InputError(f"{', '.join(sorted(both))} cannot be both a target and known.")
-    input = _input_role(model, names, known, input)
-    fixed = {*known, *(name for name, p in model.parameters.items() if p.default is not None and name not in names)}
-    if input != "parametric":
-        fixed |= set(model.input_parameters)
-    if input in ("free", "parametric"):
-        # Amplitudes only multiply one another and a free input, so only one of them can be estimated.
-        amplitudes = [name for name, p in model.parameters.items() if p.amplitude and name not in fixed]
-        fixed |= set(amplitudes if input == "free" else sorted(amplitudes, key=lambda name: name in names)[:-1])
-    if blocked := [name for name in names if name in fixed or name == INPUT]:
-        raise InputError(
-            f"{blocked[0]} cannot be identified while the input function is {INPUT_ROLES[str(input)]}. "
-            "Choose another target, or another --input (known or parametric)."
-        )
+    named = target_names(target)
+    _check_names(model, named, known)
+    role = input_role(model, named, known, input)
+    by_default = {name for name, each in model.parameters.items() if each.default is not None and name not in named}
+    fixed = {*known, *by_default}
+    fixed |= hidden_by_input(model, role, named, fixed)
     free = [name for name in model.parameters if name not in fixed]
     if not free:
         raise InputError(f"Every parameter of {model.name} is known, so there is nothing to estimate.")
-    names = names or [n for n in free if not (model.parameters[n].amplitude or model.parameters[n].nuisance)] or free
-    weights = [float(target[name]) if isinstance(target, Mapping) and target else 1.0 for name in names]
-    if not all(0 <= weight < float("inf") for weight in weights) or not any(weights):
-        raise InputError(f"Weights must be zero or more, and not all zero; got {weights}.")
-    weighted = {name: weight for name, weight in zip(names, weights, strict=True) if weight}
-    return Roles((*weighted, *(name for name in free if name not in weighted)), tuple(weighted.values()), input)
+
+    weights = _weights(target, named or _usual_targets(model, free))
+    leading: list[str] = []
+    for name in weights:
+        sources = _free_sources(model, name, free)
+        if not sources:
+            raise InputError(f"{name} follows from known parameters alone, so it cannot be a target.")
+        leading += [source for source in sources if source not in leading]
+    ordered = (*leading, *(name for name in free if name not in leading))
+    return Roles(ordered, len(leading), tuple(weights), tuple(weights.values()), role)
 
 
-def _input_role(model: Model, targets: Collection[str], known: Collection[str], input: str | None) -> str | None:
-    if model.input is None:
-        if input:
-            raise InputError(f"{model.name} has no input function.")
-        return None
-    form = set(model.input_parameters)
-    if INPUT in known or form <= set(known):
-        return "known"
-    if input:
-        choose(INPUT_ROLES, input, "role for the input function")
-        return input
-    return "parametric" if form & {*targets, *known} else "free"
+def _check_names(model: Model, targets: Collection[str], known: Collection[str]) -> None:
+    for name in {*known, *(name for name in targets if name not in model.derived)}:
+        if name != INPUT or model.input is None:
+            model.parameter(name)
+    if both := set(targets) & set(known):
+        raise InputError(f"{', '.join(sorted(both))} cannot be both a target and known.")
+
+
+def _usual_targets(model: Model, free: Sequence[str]) -> list[str]:
+    derived = [name for name, each in model.derived.items() if each.target and _free_sources(model, name, free)]
+    plain = [name for name in free if not (model.parameters[name].amplitude or model.parameters[name].nuisance)]
+    return derived + plain or list(free)
+
+
+def _free_sources(model: Model, target: str, free: Collection[str]) -> list[str]:
+    """The estimated parameters that a target is, or is derived from."""
+    sources = model.derived[target].arguments if target in model.derived else (target,)
+    return [name for name in sources if name in free]
+
+
+def _weights(target: Targets, names: Sequence[str]) -> dict[str, float]:
+    """The weight of each target, without those of zero."""
+    given = target if isinstance(target, Mapping) else {}
+    weights = {name: float(given.get(name, 1)) for name in names}
+    if not all(0 <= weight < math.inf for weight in weights.values()) or not any(weights.values()):
+        raise InputError(f"Weights must be zero or more, and not all zero; got {list(weights.values())}.")
+    return {name: weight for name, weight in weights.items() if weight}

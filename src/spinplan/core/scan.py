@@ -3,19 +3,27 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spinplan.base.errors import InputError
 from spinplan.base.formula import calculate
-from spinplan.base.limits import MEASUREMENTS
-from spinplan.base.units import factor
-from spinplan.declaration.model import Model, Setting
-from spinplan.models import find_model
-
-# Where a setting declares no plausible range for its largest value, its unit decides.
-_PLAUSIBLE = {"ms": (1.0, np.inf), "deg": (1.6, 360.0)}
+from spinplan.base.text import joined
+from spinplan.core.independence import is_independent
+from spinplan.core.settings import (
+    differs_by_slice,
+    implied_channels,
+    in_model_unit,
+    precomputed,
+    prepared,
+    shaped,
+    stated_count,
+)
+from spinplan.declaration.model import IN_EVERY_SLICE, Model
+from spinplan.declaration.quantities import Values
+from spinplan.declaration.validation import signal_length, unusable
+from spinplan.models import find_model, is_built_in
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -28,14 +36,15 @@ class Scan:
             confirms values that would be refused as implausible.
         channels: The channels that were scanned, where they are not simply the model's first few.
         count: The number of measurements, where every setting is constant.
-        settings: One value, or one for each measurement. Flip angles of several channels are
-            (channels, frames), (channels, frames, pulses), (frames) or (channels).
+        settings: One value, or one for each measurement. Vectors are (measurements, size), and a setting that may
+            differ by slice is (slices, measurements). Flip angles of several channels are (channels, frames),
+            (channels, frames, pulses), (frames) or (channels).
     """
 
     model: Model
     settings: Mapping[str, np.ndarray]
     count: int
-    #: False where constant settings leave the number of frames open, and `count` is the model's usual one.
+    #: False where constant settings leave the number of measurements open, and `count` is the model's usual one.
     sized: bool
 
     def __init__(
@@ -45,26 +54,17 @@ class Scan:
         units: Mapping[str, str] | None = None,
         channels: Sequence[str] | None = None,
         count: int | None = None,
-        **settings: Any,
+        **settings: ArrayLike,
     ) -> None:
-        model, units = find_model(model), units or {}
-        if unused := set(units) - set(settings):
-            raise InputError(f"A unit is given for {', '.join(sorted(unused))}, but no values are.")
-        values = {name: in_model_unit(name, model.setting(name), v, units.get(name)) for name, v in settings.items()}
-        if missing := [name for name, s in model.settings.items() if s.default is None and name not in values]:
-            raise InputError(f"{model.name} needs {' and '.join(missing)}. Give --set {missing[0]}=VALUES.")
-        model = model.with_channels(channels or _channels(model, values))
-        values = {name: _shaped(name, model, value) for name, value in values.items()}
-        stated = _count(model, values, count)
-        count = stated or (model.channels and model.count) or 1
-        for name, value in values.items():
-            if model.settings[name].per == "sample":
-                values[name] = np.broadcast_to(value, (model.channel_count, count, *value.shape[2:])).copy()
-            values[name].setflags(write=False)
-        vars(self).update(model=model, settings=values, count=count, sized=stated is not None or not model.channels)
-        if not model.playable(values).all():
-            raise InputError(f"{model.name} needs {model.requires} in every measurement. Check the values and --unit.")
-        _ = self.arrays  # so that a setting which cannot be prepared is refused now
+        model = find_model(model)
+        values = _converted(model, settings, units or {})
+        model = model.with_channels(channels or implied_channels(model, values))
+        stated = stated_count(model, values, count)
+        is_one_measurement = stated is None and bool(model.listed_settings) and not model.channels
+        count = 1 if is_one_measurement else stated or model.count or 1
+        values = {name: _stored(model, name, value, count) for name, value in values.items()}
+        vars(self).update(model=model, settings=values, count=count, sized=stated is not None or is_one_measurement)
+        self._check()
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name}={np.round(value, 4).tolist()}" for name, value in self.settings.items())
@@ -80,127 +80,141 @@ class Scan:
         """The shape of one voxel's data."""
         return (self.channels, self.count) if self.model.channels else (self.count,)
 
+    @cached_property
+    def by_slice(self) -> dict[str, np.ndarray]:
+        """The settings that differ between slices, with a row for each."""
+        return {name: rows for name, rows in self.settings.items() if differs_by_slice(self.model, name, rows)}
+
     @property
     def with_defaults(self) -> dict[str, np.ndarray]:
-        """Every setting of the model."""
-        return {name: np.asarray(self.settings.get(name, s.default), float) for name, s in self.model.settings.items()}
+        """Every setting of the model, as the first slice has it."""
+        values = {name: setting.default for name, setting in self.model.settings.items()} | dict(self.settings)
+        values |= {name: np.squeeze(rows[0]) for name, rows in self.by_slice.items()}
+        return {name: np.asarray(value, float) for name, value in values.items()}
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        """The settings as the model's function takes them."""
-        return {name: prepared(self.model, name, value, self.count) for name, value in self.with_defaults.items()}
+        """The settings, and what is precomputed from them, as the model takes them."""
+        model = self.model
+        arrays = {name: prepared(model, name, value, self.count) for name, value in self.with_defaults.items()}
+        for name, rows in self.by_slice.items():
+            each = [prepared(model, name, np.squeeze(row), self.count) for row in rows]
+            arrays[name + IN_EVERY_SLICE] = np.stack(each, axis=-1)
+        return arrays | {name: np.asarray(value) for name, value in precomputed(model, arrays, self.count).items()}
 
-    def listed(self) -> dict[str, Any]:
+    @cached_property
+    def varying_settings(self) -> tuple[str, ...]:
+        """The settings whose one number a measurement changes, those with the most different values first."""
+        numbers = [name for name in self.model.listed_settings if self.arrays[name].shape == (self.count,)]
+        variety = {name: len(set(self.arrays[name])) for name in numbers if np.isfinite(self.arrays[name]).all()}
+        return tuple(sorted((name for name in variety if variety[name] > 1), key=lambda name: -variety[name]))
+
+    @property
+    def main_setting(self) -> str | None:
+        """The setting that best tells the measurements apart, if any does."""
+        return next(iter(self.varying_settings), None)
+
+    @property
+    def distinct_count(self) -> int:
+        """The number of measurements that are not repeats. Where one affects the next, equal settings are none."""
+        if not is_independent(self.model):
+            return self.count
+        rows = np.column_stack([self.arrays[name] for name in self.model.listed_settings])
+        return len(np.unique(rows, axis=0))
+
+    def listed(self) -> dict[str, object]:
         """The settings as plain numbers and lists. One that has its default throughout is left out."""
         declared = self.model.settings
-        return {name: v.tolist() for name, v in self.settings.items() if not np.all(v == declared[name].default)}
+        return {name: x.tolist() for name, x in self.settings.items() if not np.all(x == declared[name].default)}
+
+    def seconds(self, formula: str | None = None) -> np.ndarray | None:
+        """How long each measurement takes, from `formula` or the model's own. None if that is not known."""
+        formula = formula or self.model.duration
+        if not formula:
+            return None
+        seconds = np.broadcast_to(calculate(formula, self.with_defaults), self.count)
+        return seconds if np.isfinite(seconds).all() else None
 
     def duration(self, formula: str | None = None) -> float | None:
         """The scan time in seconds, from `formula` for one measurement or the model's own. None if unknown."""
-        formula = formula or self.model.duration
-        seconds = np.broadcast_to(calculate(formula, self.with_defaults), self.count).sum() if formula else np.nan
-        return float(seconds) if np.isfinite(seconds) else None
+        seconds = self.seconds(formula)
+        return None if seconds is None else float(seconds.sum())
 
-    def replace(self, **settings: Any) -> "Scan":
+    def replace(self, **settings: ArrayLike) -> "Scan":
         """This scan with other values, in the model's units, for some settings."""
-        return trusted_scan(self.model, {**self.settings, **settings})
+        values = {**self.settings, **settings}
+        return trusted_scan(self.model, values, stated_count(self.model, values) or self.count)
 
     def select(self, measurements: Sequence[int] | np.ndarray) -> "Scan":
-        """The scan of some of the measurements, by index."""
-        if self.model.channels:
-            raise InputError(f"Frames of {self.model.name} cannot be left out: each pulse changes those after it.")
-        listed = [name for name, value in self.settings.items() if self.model.settings[name].per == "measurement"]
-        chosen = {name: self.arrays[name][list(measurements)] for name in listed if self.settings[name].size > 1}
-        return trusted_scan(self.model, {**self.settings, **chosen}, len(measurements))
+        """The scan that plays only some of these measurements, by index. They must not affect one another."""
+        if not is_independent(self.model):
+            raise InputError(
+                f"The measurements of {self.model.name} affect one another, so a scan of some of them gives other "
+                "signals. Fit the whole scan, and leave the rest out with `exclude`."
+            )
+        chosen = list(measurements)
+        listed = {name: self.arrays[name][chosen] for name in self.model.listed_settings if name in self.settings}
+        listed = {name: values for name, values in listed.items() if self.settings[name].size > 1}
+        listed |= {name: rows[:, chosen] for name, rows in self.by_slice.items() if name in listed}
+        return trusted_scan(self.model, {**self.settings, **listed}, len(chosen))
 
     def in_frames(self, frames: int) -> "Scan":
         """This scan for data of so many `frames`: constant settings repeated, or several pulses grouped into each."""
-        listed = [name for name in self.settings if self.model.settings[name].per == "sample"]
-        if not self.sized:
-            return trusted_scan(
-                self.model, {**self.settings, **{name: self.settings[name][:, :1] for name in listed}}, frames
-            )
-        if not listed or not 1 < frames < self.count or self.count % frames:
+        sampled = {name: self.settings[name] for name in self.model.sampled_settings if name in self.settings}
+        if not self.sized and frames != self.count:
+            constant = {name: values[:, :1] for name, values in sampled.items()}
+            return trusted_scan(self.model, {**self.settings, **constant}, frames)
+        if not sampled or not 1 < frames < self.count or self.count % frames:
             return self
-        return self.replace(**{name: self.settings[name].reshape(self.channels, frames, -1) for name in listed})
+        return self.replace(**{name: values.reshape(self.channels, frames, -1) for name, values in sampled.items()})
+
+    @staticmethod
+    def slice_count(grid: tuple[int, ...]) -> int:
+        """The slices of a grid of voxels, which lie along its third axis, or else its last."""
+        return grid[:3][-1] if grid else 1
+
+    def slice_numbers(self, grid: tuple[int, ...]) -> np.ndarray | None:
+        """The slice of each voxel of a grid; None if the slices are all alike."""
+        if not self.by_slice:
+            return None
+        name, rows = next(iter(self.by_slice.items()))
+        if self.slice_count(grid) != len(rows):
+            raise InputError(f"{name} has a row for each of {len(rows)} slices, but the voxels have shape {grid}.")
+        return np.broadcast_to(np.indices(grid, sparse=True)[:3][-1], grid)
+
+    def _check(self) -> None:
+        model = self.model
+        if len({len(rows) for rows in self.by_slice.values()}) > 1:
+            raise InputError(f"{joined(self.by_slice)} have rows for different numbers of slices.")
+        if not model.playable(self.settings).all():
+            raise InputError(f"{model.name} needs {model.requires} in every measurement. Check the values and `units`.")
+        arrays = self.arrays  # so that a setting which cannot be prepared is refused now
+        length = self.count if is_built_in(model) else signal_length(model, arrays)
+        if length == self.count:
+            return
+        if self.sized or model.scheduled_settings:
+            raise unusable(model, f"for {self.count} measurement(s), its function returns shape ({length},)")
+        vars(self).update(count=length, sized=True)  # The function alone says how many there are.
 
 
-def trusted_scan(model: Model, settings: Mapping[str, Any], count: int | None = None) -> Scan:
+def trusted_scan(model: Model, settings: Values, count: int | None = None) -> Scan:
     """A scan from settings that are known to be in the model's units."""
     units = {name: model.setting(name).unit for name in settings}
     return Scan(model, units=units, channels=model.channels, count=count, **settings)
 
 
-def in_model_unit(name: str, setting: Setting, values: Any, unit: str | None) -> np.ndarray:
-    """`values` as floats in the setting's unit. With no `unit`, values that suggest a mistaken one are refused."""
-    try:
-        array = np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numbers, in rows of equal length.") from error
-    if not array.size or not (np.isfinite(array) | (array == setting.default)).all():
-        raise InputError(f"{name} must be finite numbers; got {np.array2string(array, threshold=12)}.")
-    if array.min() < 0 and setting.unit in ("ms", "s", "s/mm²") and setting.per != "channel":
-        raise InputError(f"{name} cannot be negative; got {array.min():g}.")
-    if unit is not None:
-        return np.asarray(array * factor(unit, setting.unit))
-    low, high = setting.plausible or _PLAUSIBLE.get(setting.unit, (0, np.inf))
-    largest = np.abs(array).max()
-    if largest and not low <= largest <= high:
-        other = {"ms": "s", "s": "ms", "deg": "rad"}.get(setting.unit, "UNIT")
-        raise InputError(
-            f"The largest {name} is {largest:g}, which is implausible in {setting.unit}. Name the unit: "
-            f"--unit {name}={other}, or --unit {name}={setting.unit} if it is right (in Python, units=)."
-        )
-    return array
+def _converted(model: Model, settings: Values, units: Mapping[str, str]) -> dict[str, np.ndarray]:
+    if unused := set(units) - set(settings):
+        raise InputError(f"A unit is given for {', '.join(sorted(unused))}, but no values are.")
+    values = {name: in_model_unit(name, model.setting(name), each, units.get(name)) for name, each in settings.items()}
+    if missing := [name for name in model.required_settings if name not in values]:
+        raise InputError(f"{model.name} needs {joined(missing)}, as in Scan({model.name!r}, {missing[0]}=VALUES).")
+    return values
 
 
-def prepared(model: Model, name: str, value: Any, count: int) -> Any:
-    """One setting as the model's function takes it. Takes NumPy or JAX arrays."""
-    setting, xp = model.settings[name], value.__array_namespace__()
-    channels = model.channel_count
-    if setting.per == "sample":
-        value = value if value.ndim == 3 else xp.broadcast_to(value, (channels, count))[..., None]
-    elif setting.per in ("measurement", "channel"):
-        value = xp.broadcast_to(value, (count if setting.per == "measurement" else channels,))
-    return setting.prepare(value) if setting.prepare else value
-
-
-def _channels(model: Model, values: Mapping[str, np.ndarray]) -> tuple[str, ...]:
-    """As many of the model's channels as a table of samples has rows."""
-    tables = [value for name, value in values.items() if model.settings[name].per == "sample" and value.ndim > 1]
-    rows = [n for table in tables for n in table.shape[:2] if 1 < n <= len(model.channels)]
-    return model.channels[: rows[0]] if rows else model.default_channels
-
-
-def _shaped(name: str, model: Model, value: np.ndarray) -> np.ndarray:
-    per, channels = model.settings[name].per, model.channel_count
-    if per == "sample":
-        if value.ndim < 2:
-            return value.reshape(channels, 1) if value.size == channels else value.reshape(1, -1)
-        value = value.T if value.ndim == 2 and len(value) != channels and value.shape[1] == channels else value
-        if len(value) in (1, channels) and value.ndim <= 3:
-            return value
-    else:
-        value = np.squeeze(value)
-        sizes = {"scan": (1,), "channel": (1, channels)}.get(per, (value.size,))
-        if per == "table" or (value.ndim <= 1 and value.size in sizes):
-            return value
-    raise InputError(f"{name} has shape {value.shape}, but needs one value for each {per} ({channels} channel(s)).")
-
-
-def _count(model: Model, values: Mapping[str, np.ndarray], count: int | None) -> int | None:
-    lengths = {
-        name: value.shape[1] if model.settings[name].per == "sample" else value.size
-        for name, value in values.items()
-        if model.settings[name].per in ("measurement", "sample")
-    }
-    longer = {name: length for name, length in {**lengths, "count": count or 1}.items() if length != 1}
-    if len(set(longer.values())) > 1:
-        raise InputError(f"The lengths differ: {', '.join(f'{name} has {n}' for name, n in longer.items())}.")
-    found = next(iter(longer.values()), count)
-    if found is None:
-        return None
-    if found < 1:
-        raise InputError(f"A scan needs at least one measurement; got {found}.")
-    MEASUREMENTS.check(found, "The scan")
-    return found
+def _stored(model: Model, name: str, values: np.ndarray, count: int) -> np.ndarray:
+    values = shaped(model, name, values)
+    if name in model.sampled_settings:
+        values = np.broadcast_to(values, (model.channel_count, count, *values.shape[2:])).copy()
+    values.setflags(write=False)
+    return values

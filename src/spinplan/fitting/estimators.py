@@ -1,6 +1,7 @@
 """The estimators by name, behind one interface."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Protocol
 
 from scipy.special import chdtri
@@ -12,6 +13,9 @@ from spinplan.fitting.kernel.likelihood import MaximumLikelihood
 from spinplan.fitting.network import NetworkTraining
 from spinplan.fitting.problem import FitProblem
 
+#: A fit gets further starts if noise leaves so large a sum of squares with only this probability.
+_POOR_FIT = 0.005
+
 
 class Estimator(Protocol):
     """Turns a problem into something that fits voxels."""
@@ -21,8 +25,16 @@ class Estimator(Protocol):
         """The name in options and summaries."""
 
     @property
+    def description(self) -> str:
+        """The method, as a sentence names it."""
+
+    @property
     def learns(self) -> bool:
-        """Whether it learns from simulations, and so works with or without a first step."""
+        """Whether it learns from simulations of the tissue and the noise."""
+
+    @property
+    def first_step(self) -> bool | None:
+        """Whether it follows a first step that estimates the input function; None if it can with or without."""
 
     def prepare(self, problem: FitProblem, seed: int) -> Fitter:
         """Do whatever all voxels share, such as choosing starts or training."""
@@ -30,23 +42,30 @@ class Estimator(Protocol):
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Maximum likelihood under the noise model, which is least squares unless the noise is Rician."""
+    """Maximum likelihood under the noise model, which is least squares unless the data has a noise floor."""
 
     name: str
+    description: str
+    first_step: bool
     learns: ClassVar[bool] = False
 
-    def prepare(self, problem: FitProblem, seed: int) -> Fitter:
+    def prepare(self, problem: FitProblem, seed: int = 0) -> Fitter:
         dictionary = build_dictionary(problem)
-        return Fitter(problem, MaximumLikelihood(dictionary, chdtri(max(problem.freedom, 1), 0.005)), dictionary.folded)
+        poor_misfit = chdtri(max(problem.freedom, 1), _POOR_FIT)
+        return Fitter(problem, MaximumLikelihood(dictionary, poor_misfit), dictionary.folded)
 
 
-NLS = Likelihood("nls")
-#: The same, after a first step that estimates the input function.
-TWO_STEP = Likelihood("two-step")
+NLS = Likelihood("nls", "maximum likelihood", first_step=False)
+TWO_STEP = Likelihood(
+    "two-step",
+    "maximum likelihood in two steps (the input function from a region's mean, then each voxel)",
+    first_step=True,
+)
 ESTIMATORS: dict[str, Estimator] = {estimator.name: estimator for estimator in (NLS, NetworkTraining(), TWO_STEP)}
 
 
-def find_estimator(estimator: str | Estimator | None, input_unknown: bool = False) -> Estimator:
+def find_estimator(estimator: str | Path | Estimator | None, input_unknown: bool = False) -> Estimator:
     """An estimator by name, or the one given. The default depends on whether an input function has to be estimated."""
-    estimator = estimator or (TWO_STEP if input_unknown else NLS)
-    return choose(ESTIMATORS, estimator, "estimator") if isinstance(estimator, str) else estimator
+    if estimator is None:
+        return TWO_STEP if input_unknown else NLS
+    return choose(ESTIMATORS, str(estimator), "estimator") if isinstance(estimator, str | Path) else estimator

@@ -1,39 +1,62 @@
 """The result of a fit."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from spinplan.analysis.backdrop import Backdrop
+from spinplan.analysis.regions import RegionRow, region_rows
+from spinplan.analysis.scores import RegionStatistics
+from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError
-from spinplan.base.text import to_html
+from spinplan.base.text import Block, labelled, to_html
 from spinplan.core.scan import Scan
 from spinplan.core.simulation import predict
 from spinplan.core.status import Status
-from spinplan.declaration.model import INPUT
+from spinplan.declaration.model import INPUT, SLICE
+from spinplan.declaration.quantities import Values
 from spinplan.fitting.input_function.first_step import InputEstimate
 from spinplan.fitting.network import Network
-from spinplan.fitting.tables import maps_blocks
+from spinplan.fitting.problem import Bounds
+from spinplan.fitting.tables import curve_tables, maps_blocks
 from spinplan.noise import Noise
 
+#: Anything that indexes a map: a voxel's indices, a boolean image, or slices.
+Where = Any
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Maps(Mapping[str, np.ndarray]):
-    """Float32 maps by parameter name, as in `maps["T1rho"]`. All are NaN where `status` is not 0.
+    """Float32 maps by name, as in `maps["T1rho"]`, on the grid of the data. All are NaN where `status` is not 0.
 
     Attributes:
+        estimates: The maps of the estimated parameters, of derived quantities and of model-free statistics.
         sd: The standard error of each map.
         status: A `Status` code for each voxel.
-        targets: The parameters of interest.
+        scan: The model and the settings.
+        targets: The quantities of interest.
+        estimator: The name of the estimator.
         noise: The noise model that was used, with its sigma where the data could show it.
         noise_source: Where sigma came from.
         snr: |S0| / sigma, for a model that has an amplitude in the units of the data.
         known: The values and maps that were taken as known, those from a first step included.
-        residuals: The mean residual of each sample in bright voxels, as a fraction of the signal.
+        bounds: The limits of each estimated parameter.
+        excluded: The measurements, counted from 1, that were left out.
+        residuals: The mean residual of each sample in good voxels, as a fraction of the signal.
         input: The result of the first step, where there was one.
         network: The trained network, where one was used.
         notes: What a reader of the maps should know.
+        data: What was fitted, without a copy. Maps that were loaded from a folder have none.
+        affine: From voxel indices to RAS millimetres; None for a bare array.
+        anatomy: An image to lay the maps over in figures.
+        region_statistics: For each map, its statistics under each label. `regions` gives them as one table.
+        facts: How the data was read and corrected, ready for JSON.
+        files: The files that were read, which saving never overwrites.
     """
 
     estimates: Mapping[str, np.ndarray]
@@ -45,12 +68,19 @@ class Maps(Mapping[str, np.ndarray]):
     noise: Noise
     noise_source: str
     snr: np.ndarray | None
-    known: Mapping[str, Any]
-    bounds: Mapping[str, tuple[float, float]]
+    known: Values
+    bounds: Bounds
+    excluded: tuple[int, ...]
     residuals: np.ndarray | None
     input: InputEstimate | None
     network: Network | None
     notes: tuple[str, ...]
+    data: np.ndarray | None = None
+    affine: np.ndarray | None = None
+    anatomy: Backdrop | None = None
+    region_statistics: Mapping[str, Sequence[RegionStatistics]] = field(default_factory=dict)
+    facts: Mapping[str, object] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.estimates:
@@ -64,28 +94,57 @@ class Maps(Mapping[str, np.ndarray]):
         return len(self.estimates)
 
     def __repr__(self) -> str:
-        return f"<Maps of {', '.join(self)}: {np.sum(self.status == 0):,} of {self.status.size:,} voxels are good>"
+        good = np.sum(self.status == Status.OK)
+        return f"<Maps of {', '.join(self)}: {good:,} of {self.status.size:,} voxels are good>"
 
     def _repr_html_(self) -> str:
-        return to_html([*maps_blocks(self.summary()), *self.notes])
+        return to_html([*self.blocks(), *self.notes])
+
+    @property
+    def failure(self) -> str | None:
+        """Where no voxel gave an estimate, what became of them."""
+        if (self.status == Status.OK).any():
+            return None
+        fates = [f"{count:,} {label}" for label, count in self._fates().items() if count]
+        return f"No voxel gave an estimate: {', '.join(fates)}."
 
     @property
     def sigma(self) -> list[float] | None:
         """One sigma for each channel; None where it is not known."""
         return None if self.noise.sigma is None else self.noise.sigmas(self.scan.channels).tolist()
 
+    @property
+    def regions(self) -> list[RegionRow]:
+        """The rows of `regions.csv`, one for each map and label. `pandas.DataFrame(maps.regions)` takes them."""
+        return region_rows(self.region_statistics, {name: self.unit(name) for name in self})
+
+    @property
+    def curve_fits(self) -> list[dict[str, object]]:
+        """Where the data was a table of curves, the rows of `fits.csv`: a curve's name, status, values and errors."""
+        names = self.facts.get("curves")
+        rows: list[dict[str, object]] = []
+        for index, curve in enumerate(names if isinstance(names, list) else ()):
+            rows.append({"curve": curve, "status": Status(self.status[index]).label})
+            for name in self:
+                rows[-1][labelled(name, self.unit(name))] = self[name][index]
+                rows[-1][labelled(f"{name}_sd", self.unit(name))] = self.sd[name][index]
+        return rows
+
     def unit(self, name: str) -> str:
         """The unit of a map."""
-        return self.scan.model.parameters[name].unit if name in self.scan.model.parameters else ""
+        return self.scan.model.units.get(name, "")
 
-    def curves(self, where: Any, first_channel: np.ndarray | None = None) -> np.ndarray:
+    def curves(self, where: Where, first_channel: np.ndarray | None = None) -> np.ndarray:
         """The fitted signals (voxels, channels, measurements) of the voxels that `where` indexes in a map.
 
         A model that reads its input from the data needs those voxels' real `first_channel` (voxels, frames).
         """
         model = self.scan.model
-        values = {name: v if name == INPUT or not np.ndim(v) else np.ravel(v[where]) for name, v in self.known.items()}
-        values |= {name: np.ravel(self[name][where]) for name in self if name in model.parameters}
+        images = {name: self[name] for name in self if name in model.parameters}
+        images |= {name: values for name, values in self.known.items() if name != INPUT and np.ndim(values)}
+        if (slices := self.scan.slice_numbers(self.status.shape)) is not None:
+            images[SLICE] = slices
+        values = {**self.known, **{name: np.ravel(image[where]) for name, image in images.items()}}
         if model.measures_input:
             if first_channel is None:
                 raise InputError(f"The curves of {model.name} need the first channel of the data.")
@@ -93,41 +152,58 @@ class Maps(Mapping[str, np.ndarray]):
         return predict(self.scan, values)
 
     def summary(self) -> dict[str, Any]:
-        """The facts of the fit, ready for JSON."""
+        """The facts of the fit, as `summary.json` holds them."""
+        return deepcopy(self._summary)
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        """Its quantiles take a second for a large image, and the files, the report and the terminal all want it."""
         good = self.status == Status.OK
-        counts = np.bincount(self.status.ravel("K"), minlength=len(Status))
+        known = {name: value for name, value in self.known.items() if name != INPUT}
         summary = {
             "model": self.scan.model.name,
+            "channels": list(self.scan.model.channels),
+            "count": self.scan.count,
             "settings": self.scan.listed(),
+            "excluded": list(self.excluded),
             "targets": list(self.targets),
             "estimator": self.estimator,
             "noise": self.noise.name,
             "sigma": self.sigma,
             "noise_source": self.noise_source,
-            "voxels": {code.label: int(counts[code]) for code in Status if counts[code] or code is Status.OK},
-            "maps": {name: self._described(name, good) for name in self},
-            "known": {name: "map" if np.ndim(v) else float(v) for name, v in self.known.items() if name != INPUT},
+            "voxels": self._fates(),
+            "maps": {name: self._spread(name, good) for name in self},
+            "known": {name: "map" if np.ndim(value) else float(value) for name, value in known.items()},
+            "bounds": dict(self.bounds),
             "residuals": None if self.residuals is None else self.residuals.tolist(),
-            "notes": list(self.notes),
+            "notes": [as_options(note) for note in self.notes],
+            **self.facts,
         }
         if self.input is not None:
-            estimated = self.input.sd
             summary["first_step"] = {
                 "voxels": self.input.region.voxels,
                 "residual": self.input.residual,
-                "values": {name: self.input.values[name].tolist() for name in estimated},
-                "sd": {name: sd.tolist() for name, sd in estimated.items()},
+                "values": {name: self.input.values[name].tolist() for name in self.input.sd},
+                "sd": {name: sd.tolist() for name, sd in self.input.sd.items()},
             }
+        if self.region_statistics:
+            summary["regions"] = {name: list(map(asdict, rows)) for name, rows in self.region_statistics.items()}
         return summary
 
-    def _described(self, name: str, good: np.ndarray) -> dict[str, Any]:
+    def blocks(self) -> list[Block]:
+        """The same as sentences and tables."""
+        return [*maps_blocks(self._summary), *curve_tables(self.curve_fits)]
+
+    def _fates(self) -> dict[str, int]:
+        """The number of good voxels, and of those with each other status that occurs."""
+        counts = np.bincount(self.status.ravel("K"), minlength=len(Status))
+        return {code.label: int(counts[code]) for code in Status if counts[code] or code is Status.OK}
+
+    def _spread(self, name: str, good: np.ndarray) -> dict[str, object]:
         if not good.any():
             return {"unit": self.unit(name), "median": None, "quartiles": None, "median_sd": None}
+        # Transposed, a NIfTI's arrays are read in the order of their memory.
         low, median, high = np.quantile(self[name].T[good.T], [0.25, 0.5, 0.75]).tolist()
         sd = float(np.median(self.sd[name].T[good.T]))
-        return {
-            "unit": self.unit(name),
-            "median": median,
-            "quartiles": [low, high],
-            "median_sd": sd if sd >= 0 else None,
-        }
+        median_sd = None if np.isnan(sd) else sd
+        return {"unit": self.unit(name), "median": median, "quartiles": [low, high], "median_sd": median_sd}

@@ -9,13 +9,11 @@ from scipy.special import ndtr
 from spinplan.base.errors import InputError
 from spinplan.core.simulation import reference_amplitude
 from spinplan.fitting.noise_level import estimate_sigma, scatter
+from spinplan.fitting.options import FitOptions
 from spinplan.fitting.problem import FitProblem
-from spinplan.fitting.voxel_sample import Kind, VoxelSample
-from spinplan.fitting.voxels import NOISE_MAP
+from spinplan.fitting.voxel_sample import VoxelSample
 from spinplan.imaging.background import region_sigma
-from spinplan.noise import Complex, Gaussian, Level, Noise, Rician, as_noise
-
-_MAGNITUDES = Kind(Rician, True)
+from spinplan.noise import Complex, Gaussian, Level, Noise, Rician, stated_noise
 
 
 class NoiseChoice(NamedTuple):
@@ -27,23 +25,23 @@ class NoiseChoice(NamedTuple):
     notes: list[str]
 
 
-def choose_noise(
-    survey: VoxelSample, given: Level | str | None, region: np.ndarray | None, source: str | None
-) -> NoiseChoice:
-    """Settle the noise. `region` marks voxels without signal, and `source` names another way to find sigma."""
-    given = given if isinstance(given, Level) else Level() if given is None else as_noise(given)
-    channels, mapped, notes = survey.problem.scan.channels, survey.voxels.maps.get(NOISE_MAP), []
+def choose_noise(survey: VoxelSample, options: FitOptions) -> NoiseChoice:
+    """Settle the noise."""
+    given = stated_noise(options.noise, options.sigma, options.snr)
+    region = None if options.noise_roi is None else survey.voxels.region(options.noise_roi, "The noise region")
+    source = options.noise_from
+    channels, mapped, notes = survey.problem.scan.channels, survey.voxels.sigma, []
     if sum(way is not None for way in (given.sigma, given.snr, mapped, region, source)) > 1:
-        raise InputError("Give only one of --sigma, --snr, --noise-map, --noise-roi and --noise-from.")
+        raise InputError("Give only one of `sigma`, `snr`, `noise_map`, `noise_roi` and `noise_from`.")
     sigma = None if given.sigma is None else given.sigmas(channels)
     if mapped is not None:
         if np.isnan(mapped).all():
             raise InputError("The noise map has no positive value.")
         sigma = np.full(channels, np.nanmedian(mapped[:: len(mapped) // 65_536 + 1]), float)
 
-    kind = _kind(survey, type(given) if isinstance(given, Noise) else None)
-    if kind.noise is Complex and len(survey.tissue) and not _phase_is_consistent(survey, sigma):
-        kind = _MAGNITUDES
+    kind = _kind(survey, given if isinstance(given, Noise) else None)
+    if kind.noise.keeps_phase and len(survey.tissue) and not _phase_is_consistent(survey, sigma):
+        kind = survey.under(Rician(), True)
         notes.append("The phase is not consistent across measurements, so the magnitudes were fitted.")
 
     if sigma is not None:
@@ -51,34 +49,37 @@ def choose_noise(
     elif region is not None:
         quiet = survey.voxels.take(region).usable()
         if not len(quiet):
-            raise InputError("The noise region holds only zeros: the scanner has masked it. Leave out --noise-roi.")
-        sigma, source = region_sigma(quiet.data, kind.draws), "region"
+            raise InputError("The noise region holds only zeros: the scanner has masked it. Leave out `noise_roi`.")
+        sigma, source = (
+            region_sigma(quiet.data, kind.draws * (1 if quiet.kept is None else quiet.kept.mean())),
+            "region",
+        )
     elif not len(survey.tissue):
         source = "unknown"
     elif given.snr is not None:
-        values = {**survey.problem.known, **survey.fit(kind, survey.negligible).trusted().values}
+        values = {**survey.problem.known, **survey.fit(kind).trusted().values}
         sigma, source = given.sigmas(channels, reference_amplitude(survey.problem.model, values)), "snr"
     else:
         sigma, source = estimate_sigma(survey, kind, source)
     if sigma is None:
         notes.append(
             "The data cannot show its noise level, so there are no standard errors, and voxels under a tenth of the "
-            "tissue's signal count as having none. Give --sigma."
+            "tissue's signal count as having none. Give `sigma`."
         )
     used = survey.negligible if sigma is None else np.maximum(sigma, survey.negligible / 10)
     problem = replace(survey.problem, noise=kind.noise, magnitude=kind.magnitude, sigma=used)
-    return NoiseChoice(problem, kind.noise(sigma=None if sigma is None else used.tolist()), source, notes)
+    return NoiseChoice(problem, kind.noise.at(Level(sigma=None if sigma is None else used.tolist())), source, notes)
 
 
-def _kind(survey: VoxelSample, given: type[Noise] | None) -> Kind:
+def _kind(survey: VoxelSample, given: Noise | None) -> FitProblem:
     if np.iscomplexobj(survey.voxels.data):
-        return Kind(given or Complex, given not in (None, Complex))
-    if given is Complex:
+        return survey.under(given or Complex(), given is not None and not given.keeps_phase)
+    if given and given.keeps_phase:
         raise InputError("The data is real, so its noise cannot be complex. Use rician for magnitudes, or gaussian.")
     signed = _is_signed(survey)
-    if signed and given is Rician:
-        raise InputError("The data is signed, so its noise cannot be Rician. Use gaussian, or leave out --noise.")
-    return Kind(given or (Gaussian if signed else Rician), not signed)
+    if signed and given and given.has_floor:
+        raise InputError("The data is signed, so its noise cannot be Rician. Use gaussian, or leave out `noise`.")
+    return survey.under(given or (Gaussian() if signed else Rician()), not signed)
 
 
 def _is_signed(survey: VoxelSample) -> bool:
@@ -90,8 +91,8 @@ def _is_signed(survey: VoxelSample) -> bool:
     if (survey.tissue.data < 0).sum() < 5 or survey.problem.freedom < 1:
         return False
     # Signed noise pushes a predictable number of the weakest samples below zero.
-    pilot = survey.fit(Kind(Gaussian, False), survey.negligible)
-    sigma = scatter(survey, pilot, Gaussian, survey.negligible)[:, None, None]
+    pilot = survey.fit(survey.under(Gaussian(), False))
+    sigma = scatter(survey, pilot, Gaussian(), survey.negligible)[:, None, None]
     return bool(0.5 < (pilot.data < 0).sum() / max(ndtr(-pilot.signal / sigma).sum(), 1) < 2)
 
 
@@ -99,13 +100,13 @@ def _phase_is_consistent(survey: VoxelSample, sigma: np.ndarray | None) -> bool:
     """Whether one phase for each voxel and channel costs the fit no more than noise would, beyond its magnitudes'."""
     problem = survey.problem
     unit = survey.negligible if sigma is None else sigma * (survey.negligible[0] / sigma[0])
-    whole = survey.fit(Kind(Complex, False), unit)
-    extra = Complex.scatter(whole.signal, whole.data)[0]
+    whole = survey.fit(survey.under(Complex(), False, unit))
+    extra = Complex().scatter(whole.signal, whole.data)[0]
     if problem.freedom > 0:
-        sizes = survey.fit(Kind(Gaussian, True), unit)
-        extra, sigma = extra - (sizes.data[0] - sizes.signal) ** 2, scatter(survey, sizes, Gaussian, unit)
+        sizes = survey.fit(survey.under(Gaussian(), True, unit))
+        extra, sigma = extra - (sizes.data[0] - sizes.signal) ** 2, scatter(survey, sizes, Gaussian(), unit)
     elif sigma is None:
-        sigma = estimate_sigma(survey, _MAGNITUDES)[0]
+        sigma = estimate_sigma(survey, survey.under(Rician(), True))[0]
     variance = (0.03 * survey.level if sigma is None else sigma[:, None]) ** 2
     ratios = (extra.sum(axis=1) / variance)[int(problem.model.measures_input) :].mean(axis=0) / max(
         problem.scan.count - 1, 1

@@ -1,10 +1,21 @@
 """Maps as sentences and tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spinplan.analysis.tables import regions_table
 from spinplan.base.text import Block, TextTable, labelled, number
+
+#: The fits of more curves than this are left to their file.
+_MOST_CURVES = 100
+
+
+def curve_tables(fits: Sequence[Mapping[str, Any]]) -> list[TextTable]:
+    """The table of `Maps.curve_fits`, if there are some and not too many."""
+    if not 0 < len(fits) <= _MOST_CURVES:
+        return []
+    rows = [[cell if isinstance(cell, str) else number(cell) for cell in row.values()] for row in fits]
+    return [TextTable("Each curve", list(fits[0]), rows)]
 
 
 def maps_blocks(summary: Mapping[str, Any]) -> list[Block]:

@@ -7,29 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spinplan.core.input_function import values_in_data
 from spinplan.core.simulation import predict
-from spinplan.declaration.model import INPUT
 from spinplan.fitting.kernel.batching import Fitter
 from spinplan.fitting.kernel.block import Estimates
 from spinplan.fitting.problem import FitProblem
-from spinplan.fitting.voxels import NOISE_MAP, Voxels
-from spinplan.noise import Noise, in_phase
+from spinplan.fitting.voxels import Voxels
+from spinplan.noise import Noise
 
 #: A pilot fit takes enough voxels for this many degrees of freedom, which fix sigma to 0.5%.
 _FREEDOM = 20_000
 _SURVEYED = 16_384
-
-
-class Kind(NamedTuple):
-    """A noise model, and whether the data that it sees are magnitudes."""
-
-    noise: type[Noise]
-    magnitude: bool
-
-    @property
-    def draws(self) -> int:
-        """The number of Gaussian values behind one sample."""
-        return 2 if self.magnitude else self.noise.draws
 
 
 class SampleFit(NamedTuple):
@@ -43,13 +31,14 @@ class SampleFit(NamedTuple):
     @classmethod
     def of(cls, fitter: Fitter, voxels: Voxels, estimates: Estimates) -> "SampleFit":
         """The curves that go with some estimates."""
-        problem, data = fitter.problem, voxels.seen_by(fitter.problem.noise).parts()
-        values = dict(zip(problem.free, estimates.values, strict=True))
-        own = {name: flat for name, flat in voxels.maps.items() if name != NOISE_MAP}
-        if problem.model.measures_input:
-            own[INPUT] = in_phase(data[:, :1])[0].T
-        signal = np.moveaxis(predict(problem.scan, {**problem.known, **own, **values}), 0, -1)
+        problem, weights = fitter.problem, voxels.weights()
+        data = voxels.seen_by(problem.noise).parts()
+        values = dict(zip(problem.free, estimates.values, strict=False))
+        measured = {name: curves.T for name, curves in values_in_data(problem.model, data, weights).items()}
+        signal = np.moveaxis(predict(problem.scan, {**problem.known, **voxels.known, **measured, **values}), 0, -1)
         signal = np.where(np.isfinite(signal), abs(signal) if fitter.folded else signal, 0)
+        if weights is not None:
+            signal = signal * weights
         return cls(data, signal, values, ~estimates.at_edge & ~estimates.unfinished)
 
     def trusted(self) -> "SampleFit":
@@ -94,7 +83,7 @@ class VoxelSample:
                 break
             bright |= below
         chosen = inside.take(inside.sample(min(_FREEDOM // max(self.problem.freedom, 1), 8192), bright))
-        return replace(chosen, maps={name: flat for name, flat in chosen.maps.items() if name != NOISE_MAP})
+        return replace(chosen, sigma=None)
 
     @cached_property
     def level(self) -> float:
@@ -110,9 +99,23 @@ class VoxelSample:
         """A sigma so small that any likelihood turns into least squares."""
         return np.full(self.problem.scan.channels, 1e-6 * self.level)
 
-    def fit(self, kind: Kind, sigma: np.ndarray) -> SampleFit:
-        """A pilot fit of the tissue."""
-        fitter = self.prepare(replace(self.problem, noise=kind.noise, sigma=sigma, magnitude=kind.magnitude))
+    def with_amplitudes(self, problem: FitProblem) -> FitProblem:
+        """The problem with the tissue's range of amplitudes, which sets the SNR that an estimator trains for."""
+        name = problem.model.amplitude
+        if name is None or name not in problem.free or not len(self.tissue):
+            return problem
+        low, high = np.quantile(np.abs(self.fit(problem).trusted().values[name]), [0.05, 0.95])
+        return replace(problem, expected={name: (low, high)})
+
+    def under(self, noise: Noise, magnitude: bool, sigma: np.ndarray | None = None) -> FitProblem:
+        """The problem under some noise; by default, so little that any likelihood turns into least squares."""
+        return replace(
+            self.problem, noise=noise, magnitude=magnitude, sigma=self.negligible if sigma is None else sigma
+        )
+
+    def fit(self, problem: FitProblem) -> SampleFit:
+        """A fit of the tissue."""
+        fitter = self.prepare(problem)
         return SampleFit.of(fitter, self.tissue, fitter(self.tissue))
 
 

@@ -4,6 +4,13 @@ import numpy as np
 from scipy.special import chdtri
 
 _FEWEST_SAMPLES = 400
+_MOST_SAMPLES = 2**18
+
+
+def sampled_voxels(data: np.ndarray) -> np.ndarray:
+    """Enough voxels for `background_sigma`, spread evenly, without those that are all zero or not finite."""
+    rows = data[:: data.size // _MOST_SAMPLES + 1]
+    return rows[np.isfinite(rows).all(axis=(1, 2)) & rows.any(axis=(1, 2))]
 
 
 def region_sigma(data: np.ndarray, draws: int) -> np.ndarray:

@@ -11,20 +11,24 @@ from spinplan.declaration.model import Model
 from spinplan.models import find_model
 
 
-def load_model(source: str) -> Model:
-    """A built-in model by name, or the one that `file.py:function` names. The file is run."""
-    file, _, name = source.rpartition(":") if ".py:" in source else (source, "", "")
-    if not file.endswith(".py"):
+def load_model(source: str | Model) -> Model:
+    """A model that is given, or built in, or named as `file.py:function`. That file is run."""
+    if not isinstance(source, str):
         return find_model(source)
-    path = Path(file)
+    path = model_file(source)
+    if path is None:
+        return find_model(source)
+    name = "" if source.endswith(".py") else source.rpartition(":")[2]
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     return _declared(path.resolve(), path.stat().st_mtime_ns, name)
 
 
-def model_file(source: str) -> list[Path]:
+def model_file(source: object) -> Path | None:
     """The file that `load_model` would run, if any."""
-    return [Path(source.partition(".py")[0] + ".py")] if ".py:" in source or source.endswith(".py") else []
+    if not isinstance(source, str) or not (".py:" in source or source.endswith(".py")):
+        return None
+    return Path(source.rpartition(":")[0] if ".py:" in source else source)
 
 
 @cache  # the same object for the same file, so that it compiles once

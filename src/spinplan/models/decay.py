@@ -5,7 +5,8 @@ from typing import Annotated
 import jax.numpy as jnp
 
 from spinplan.base.engine import Array
-from spinplan.declaration.model import Parameter, Setting, model
+from spinplan.declaration.decorator import model
+from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.noise import Complex
 
 Amplitude = Annotated[Array, Parameter("a.u.", amplitude=True)]

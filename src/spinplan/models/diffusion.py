@@ -3,7 +3,8 @@
 from typing import Annotated
 
 from spinplan.base.engine import Array
-from spinplan.declaration.model import Parameter, Setting, model
+from spinplan.declaration.decorator import model
+from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.models.decay import Amplitude, decay
 from spinplan.noise import Rician
 

@@ -5,7 +5,8 @@ from typing import Annotated
 import jax.numpy as jnp
 
 from spinplan.base.engine import Array
-from spinplan.declaration.model import Parameter, Setting, model
+from spinplan.declaration.decorator import model
+from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.models.decay import Amplitude, decay
 from spinplan.models.inversion_recovery import TissueT1
 from spinplan.noise import Complex

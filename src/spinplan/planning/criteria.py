@@ -55,6 +55,14 @@ def _largest_eigenvalue(covariance: Array, values: Array, weights: Array) -> Arr
     return jnp.asarray(jnp.linalg.eigvalsh(jnp.moveaxis(_relative(covariance, values, weights), -1, 0))[:, -1])
 
 
+def _squared_error(estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return np.asarray((estimate - truth) ** 2)
+
+
+def _relative_error(estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return np.asarray(abs(estimate / truth - 1))
+
+
 CRITERIA = {
     criterion.name: criterion
     for criterion in (
@@ -62,15 +70,7 @@ CRITERIA = {
         Criterion("modified-crlb", "the Cramér-Rao bound on the relative standard deviation", _relative_sd, 1),
         Criterion("d-optimal", "the determinant of the relative covariance bound", _determinant, 2, geometric=True),
         Criterion("e-optimal", "the largest eigenvalue of the relative covariance bound", _largest_eigenvalue, 2),
-        Criterion(
-            "msf-mse", "the estimator's squared error", _variance, 2, False, loss=lambda x, true: (x - true) ** 2
-        ),
-        Criterion(
-            "msf-mnae",
-            "the estimator's relative absolute error",
-            _relative_sd,
-            1,
-            loss=lambda x, true: abs(x / true - 1),
-        ),
+        Criterion("msf-mse", "the estimator's squared error", _variance, 2, relative=False, loss=_squared_error),
+        Criterion("msf-mnae", "the estimator's relative absolute error", _relative_sd, 1, loss=_relative_error),
     )
 }

@@ -7,46 +7,113 @@ import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import STATIC, Array, compiled
-from spinplan.core.information import covariance, is_identified, sensitivities
-from spinplan.core.simulation import input_curve
-from spinplan.declaration.model import INPUT, Model, Values
+from spinplan.core.information import covariance, is_identified, own_information, sensitivities, value_and_slopes
+from spinplan.core.input_function import with_whole_input
+from spinplan.core.roles import Roles
+from spinplan.declaration.model import INPUT, Model
+from spinplan.declaration.quantities import Values
 from spinplan.noise import Noise
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.criteria import Criterion
+
+#: How strongly the floor of a worst case favours the worst points. At this, it lies within about 0.1% of the worst.
+_FLOOR_SHARPNESS = 400
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class TissuePoints:
-    """Points of a prior, with the unknowns and the noise that decide what a scan tells about them."""
+    """Points of a prior, with the unknowns and the noise that decide what a scan tells about them.
+
+    Attributes:
+        free: The estimated parameters. The first `leading` of them decide the targets.
+        free_input: Each frame of the input function is a further unknown, after those.
+    """
 
     model: Model = field(metadata=STATIC)
     free: tuple[str, ...] = field(metadata=STATIC)
-    noise: type[Noise] = field(metadata=STATIC)
+    leading: int = field(metadata=STATIC)
+    targets: tuple[str, ...] = field(metadata=STATIC)
+    free_input: bool = field(metadata=STATIC)
+    noise: Noise
     values: Values
     sigma: np.ndarray
 
     @classmethod
     def of(cls, assumptions: Assumptions, values: Values, count: int) -> "TissuePoints":
         """The tissue with these `values`, for scans of `count` measurements."""
-        roles = assumptions.roles
-        if INPUT in values:
-            values = {**values, INPUT: input_curve(assumptions.model, count, values[INPUT])}
-        free = (*roles.free, INPUT) if roles.input == "free" else roles.free
-        return cls(assumptions.model, free, type(assumptions.noise), values, assumptions.sigma)
+        model, roles = assumptions.model, assumptions.roles
+        return cls(
+            model=model,
+            free=roles.free,
+            leading=roles.leading,
+            targets=roles.targets,
+            free_input=roles.input == "free",
+            noise=assumptions.noise,
+            values=with_whole_input(model, count, values),
+            sigma=assumptions.sigma,
+        )
 
-    def information(self, settings: Values, each_sample: bool = False) -> Array:
-        """The Fisher information (unknowns, unknowns, points), with an axis of samples in front if asked."""
-        jacobian, weight = jax.vmap(
-            lambda values: sensitivities(self.model, self.free, values, settings, self.noise, jnp.asarray(self.sigma))
-        )(self.values)
-        return jnp.einsum("qsi,qsj->" + "s" * each_sample + "ijq", jacobian * weight[..., None], jacobian)
+    def information(self, settings: Values) -> Array:
+        """The Fisher information of a scan, (unknowns, unknowns, points)."""
+        return jnp.einsum("qsi,qsj->ijq", *self._factors(settings))
+
+    def information_by_measurement(self, settings: Values) -> Array:
+        """What each measurement adds to it, (measurements, unknowns, unknowns, points)."""
+        by_sample = jnp.einsum("qsi,qsj->sijq", *self._factors(settings))
+        return by_sample.reshape(self.model.channel_count, -1, *by_sample.shape[1:]).sum(axis=0)
+
+    def target_bound(self, information: Array) -> tuple[Array, Array]:
+        """The bound on the targets' covariance (targets, targets, points), and their values (targets, points)."""
+        leading = self.free[: self.leading]
+        bound = covariance(information, len(leading))
+        if self.targets == leading:
+            return bound, jnp.stack([self.values[name] for name in leading])
+        values, slopes = zip(*(self._value_and_slopes(name, leading) for name in self.targets), strict=True)
+        return jnp.einsum("aiq,ijq,bjq->abq", jnp.stack(slopes), bound, jnp.stack(slopes)), jnp.stack(values)
+
+    def deviations(self, information: Array, names: tuple[str, ...]) -> Array:
+        """The bound on the standard deviation of some quantities, (names, points); infinite where there is none."""
+        bound = covariance(information, len(self.free))
+        diagonal = [information[i, i] for i in range(len(self.free))]
+        rows = []
+        for name in names:
+            if name in self.free:
+                place = self.free.index(name)
+                variance, own = bound[place, place], diagonal[place]
+            else:
+                _, slopes = self._value_and_slopes(name, self.free)
+                variance, own = (
+                    (slopes[:, None] * bound * slopes).sum(axis=(0, 1)),
+                    own_information(list(slopes), diagonal),
+                )
+            rows.append(jnp.where(is_identified(variance, own), jnp.sqrt(variance), jnp.inf))
+        return jnp.stack(rows)
+
+    def _value_and_slopes(self, name: str, parameters: tuple[str, ...]) -> tuple[Array, Array]:
+        value, slopes = value_and_slopes(self.model, name, parameters, self.values)
+        return value, jnp.stack(slopes)
+
+    def _factors(self, settings: Values) -> tuple[Array, Array]:
+        """The weighted Jacobian and the plain one, each (points, samples, unknowns)."""
+        unknowns = (*self.free, INPUT) if self.free_input else self.free
+
+        def at_point(values: Values) -> tuple[Array, Array]:
+            return sensitivities(self.model, unknowns, values, settings, self.noise, jnp.asarray(self.sigma))
+
+        jacobian, weight = jax.vmap(at_point)(self.values)
+        return jacobian * weight[..., None], jacobian
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Objective:
-    """The mean or the worst of a criterion over the points of a prior."""
+    """The mean or the worst of a criterion over the points of a prior.
+
+    Attributes:
+        shares: The weight of each point in a mean.
+        weights: The weight of each target.
+    """
 
     criterion: Criterion = field(metadata=STATIC)
     worst: bool = field(metadata=STATIC)
@@ -58,27 +125,21 @@ class Objective:
     def of(
         cls, assumptions: Assumptions, criterion: Criterion, worst: bool, count: int, most: int | None = None
     ) -> "Objective":
-        """With `most`, a scattered rule keeps only that many points."""
+        """The objective for scans of `count` measurements. With `most`, a scattered rule keeps only so many points."""
         values, shares = assumptions.points
         if most and np.ptp(shares) == 0 and len(shares) > most:
-            kept = (
-                np.arange(most)
-                if len(assumptions.ranges) > 1
-                else (np.arange(most) * 2 + 1) * len(shares) // (2 * most)
-            )
-            values, shares = {name: x[kept] for name, x in values.items()}, np.full(most, 1 / most)
+            # Any run of scattered points is even. Those of one range are sorted, so they are thinned.
+            is_sorted = len(assumptions.ranges) == 1
+            kept = (np.arange(most) * 2 + 1) * len(shares) // (2 * most) if is_sorted else np.arange(most)
+            values, shares = {name: each[kept] for name, each in values.items()}, np.full(most, 1 / most)
         if worst:
-            values = {name: np.concatenate([x, assumptions.corners[name]]) for name, x in values.items()}
-        return cls(
-            criterion, worst, TissuePoints.of(assumptions, values, count), shares, np.array(assumptions.roles.weights)
-        )
+            values = {name: np.concatenate([each, assumptions.corners[name]]) for name, each in values.items()}
+        tissue = TissuePoints.of(assumptions, values, count)
+        return cls(criterion, worst, tissue, shares, np.array(assumptions.roles.weights))
 
     def logarithms(self, information: Array) -> Array:
         """The log of the cost at each point."""
-        targets = jnp.stack([self.tissue.values[name] for name in self.tissue.free[: len(self.weights)]])
-        return jnp.log(
-            self.criterion.of_bound(covariance(information, len(targets)), targets, jnp.asarray(self.weights))
-        )
+        return jnp.log(self.criterion.of_bound(*self.tissue.target_bound(information), jnp.asarray(self.weights)))
 
     def log_cost(self, information: Array, sharpness: Array | None = None) -> Array:
         """The log of the cost. `sharpness` turns a worst case into a smooth one that is slightly higher."""
@@ -94,22 +155,23 @@ class Objective:
         if not self.worst:
             return self.log_cost(information)
         logarithms = self.logarithms(information)
-        return (jax.lax.stop_gradient(jax.nn.softmax(400 * logarithms)) * logarithms).sum()
+        return (jax.lax.stop_gradient(jax.nn.softmax(_FLOOR_SHARPNESS * logarithms)) * logarithms).sum()
+
+
+def reported_quantities(model: Model, roles: Roles) -> tuple[str, ...]:
+    """What an evaluation gives figures for: the estimated parameters, and whatever is derived from any of them."""
+    return (*roles.free, *(name for name, each in model.derived.items() if set(each.arguments) & set(roles.free)))
 
 
 def _cost(objective: Objective, settings: Values) -> Array:
     return jnp.exp(objective.log_cost(objective.tissue.information(settings)))
 
 
-def _deviations(tissue: TissuePoints, settings: Values) -> Array:
-    information, count = tissue.information(settings), len([name for name in tissue.free if name != INPUT])
-    bound = covariance(information, count)
-    return jnp.stack(
-        [jnp.where(is_identified(bound[i, i], information[i, i]), jnp.sqrt(bound[i, i]), jnp.inf) for i in range(count)]
-    )
+def _deviations(tissue: TissuePoints, settings: Values, names: tuple[str, ...]) -> Array:
+    return tissue.deviations(tissue.information(settings), names)
 
 
 #: The cost of a scan's `arrays`.
-cost_of = compiled(_cost)
-#: The bound on the standard deviation, (parameters, points); infinite where a parameter cannot be identified.
-deviations = compiled(_deviations)
+cost_of = compiled(_cost, exclusive=True)
+#: `TissuePoints.deviations` for a scan's `arrays`.
+deviations = compiled(_deviations, 2, exclusive=True)

@@ -1,54 +1,85 @@
 """A simulated scan of a digital phantom, whose tissue spans a prior."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from spinplan.base.errors import choose
 from spinplan.core.scan import Scan
-from spinplan.core.simulation import add_noise, simulate
+from spinplan.core.simulation import add_noise, simulate, with_derived
 from spinplan.declaration.model import INPUT
 from spinplan.imaging.phantoms import PHANTOMS, Phantom
-from spinplan.noise import Complex
-from spinplan.planning.assumptions import Assumptions, assume
+from spinplan.planning.assumptions import Assumptions
+
+#: A coil turns the phase across the image. Complex data gets so many radians to each side.
+_PHASE_TURN = 2
 
 
 @dataclass(frozen=True)
 class SimulatedPhantom:
-    """The geometry, the true maps (NaN outside tissue), and data of shape (x, y, z, ...)."""
+    """A scanned phantom.
 
+    Attributes:
+        name: That of the phantom.
+        phantom: Its geometry and labels.
+        truth: The true map of each estimated quantity, NaN outside tissue.
+        data: (x, y, z, measurements), or (x, y, z, channels, frames).
+        scan: What was played.
+        assumptions: The prior and the noise that it was made from.
+    """
+
+    name: str
     phantom: Phantom
     truth: dict[str, np.ndarray]
     data: np.ndarray
+    scan: Scan
+    assumptions: Assumptions
+
+    def summary(self) -> dict[str, Any]:
+        """The facts, as `summary.json` holds them."""
+        return {
+            "model": self.scan.model.name,
+            "simulated": True,
+            "phantom": self.name,
+            "data": "data.nii.gz",
+            "shape": list(self.phantom.labels.shape),
+            "settings": self.scan.listed(),
+            "noise": self.assumptions.noise.name,
+            "sigma": self.assumptions.sigma,
+            "assumptions": self.assumptions.described(),
+        }
 
 
-def simulate_phantom(
-    scan: Scan, name: str = "tubes", *, assumptions: Assumptions | None = None, seed: int = 0
-) -> SimulatedPhantom:
-    """Scan the phantom "tubes" or "knee". Estimated parameters vary across their prior; the others are typical."""
-    assumptions, model = assumptions or assume(scan.model), scan.model
+def scan_phantom(scan: Scan, name: str, assumptions: Assumptions, seed: int) -> SimulatedPhantom:
+    """Scan a phantom by name. Estimated parameters vary across their prior; the others are typical."""
     phantom = choose(PHANTOMS, name, "phantom")()
     inside = phantom.labels > 0
-    tissue: dict[str, np.ndarray] = {name: np.asarray(value) for name, value in assumptions.typical.items()}
-    for parameter in assumptions.roles.free:
-        if (
-            parameter in assumptions.ranges
-            and parameter not in model.input_parameters
-            and not model.parameters[parameter].shared
-        ):
-            tissue[parameter] = assumptions.ranges[parameter].quantile(np.where(inside, phantom.level, 0.5))
-    scaled = [name for name, p in model.parameters.items() if p.amplitude][:1]
+    model, noise = scan.model, assumptions.noise
+    scaled = model.scaling_parameters or [name for name, each in model.parameters.items() if each.amplitude][:1]
+    tissue = _tissue(phantom, assumptions)
     tissue |= {name: tissue[name] * phantom.brightness for name in scaled}
-    truth = {name: np.where(inside, tissue[name], np.nan) for name in dict.fromkeys([*scaled, *assumptions.roles.free])}
+    flat = with_derived(model, {name: values.ravel() for name, values in tissue.items()})
+    shown = dict.fromkeys([*scaled, *assumptions.roles.free, *model.derived])
+    truth = {name: np.where(inside, flat[name].reshape(inside.shape), np.nan) for name in shown}
     if assumptions.input_function is not None:
         tissue[INPUT] = assumptions.input_function
 
-    signal = simulate(
-        scan, {name: x if name == INPUT else np.broadcast_to(x, inside.shape) for name, x in tissue.items()}
-    )
+    signal = simulate(scan, tissue)
     signal[~inside] = 0
-    if isinstance(assumptions.noise, Complex):  # a phase that turns across the image, as a coil gives it
-        signal = signal * np.exp(1j * np.linspace(-2, 2, len(signal))).reshape(-1, *[1] * (signal.ndim - 1))
-    flat = signal.reshape(-1, scan.channels, scan.count)
-    data = add_noise(flat, type(assumptions.noise), assumptions.sigma, np.random.default_rng(seed))
-    return SimulatedPhantom(phantom, truth, data.reshape(signal.shape))
+    if noise.keeps_phase:
+        phase = np.linspace(-_PHASE_TURN, _PHASE_TURN, len(signal))
+        signal = signal * np.exp(1j * phase).reshape(-1, *[1] * (signal.ndim - 1))
+    voxels = signal.reshape(-1, scan.channels, scan.count)
+    data = add_noise(voxels, noise, assumptions.sigma, np.random.default_rng(seed))
+    return SimulatedPhantom(name, phantom, truth, data.reshape(signal.shape), scan, assumptions)
+
+
+def _tissue(phantom: Phantom, assumptions: Assumptions) -> dict[str, np.ndarray]:
+    model, inside = assumptions.model, phantom.labels > 0
+    common = {*model.input_parameters, *(model.input.shared if model.input else ())}
+    tissue = {name: np.full(inside.shape, value) for name, value in assumptions.typical.items()}
+    for name, prior in assumptions.ranges.items():
+        if name in assumptions.roles.free and name not in common:
+            tissue[name] = prior.quantile(np.where(inside, phantom.level, 0.5))
+    return tissue

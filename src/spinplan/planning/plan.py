@@ -6,23 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from spinplan.base.text import to_html
+from spinplan.base.text import LONGEST_LIST, joined, to_html
 from spinplan.core.scan import Scan
 from spinplan.numerics.search.branch_and_bound import EXACT
 from spinplan.planning.assumptions import Assumptions
-from spinplan.planning.evaluation import Evaluation, confidence_interval, make_trials, score, with_errors
+from spinplan.planning.evaluation import Evaluation, confidence_interval, score, with_errors
 from spinplan.planning.objective import cost_of
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.search.continuous_space import ContinuousSpace
-from spinplan.planning.search.strategies import losses
+from spinplan.planning.search.matched import losses, matched_trials
 from spinplan.planning.tables import plan_blocks
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A scan under a brief's criterion.
+    """A scan under a design problem's criterion.
 
     Attributes:
+        evaluation: The precision of each quantity.
         cost: The criterion's value.
         cost_interval: For a matched criterion, its 95% confidence interval on noise that the search never saw.
         duration: The scan time in seconds, where it is known.
@@ -34,18 +35,18 @@ class Scored:
     duration: float | None
 
     @classmethod
-    def of(cls, brief: DesignProblem, scan: Scan) -> "Scored":
-        """Score any scan as the brief asks."""
-        evaluation, duration = score(scan, brief.assumptions), scan.duration(brief.duration)
+    def of(cls, problem: DesignProblem, scan: Scan) -> "Scored":
+        """Score any scan as the problem asks."""
+        evaluation = score(scan, problem.assumptions)
+        duration = scan.duration(problem.duration)
         if evaluation.unidentified:
             return cls(evaluation, np.inf, None, duration)
-        if brief.criterion.loss is None:
-            return cls(evaluation, float(cost_of(brief.objective, scan.arrays)), None, duration)
-        trials = make_trials(brief.assumptions, brief.estimator, brief.bounds, brief.trials, brief.seed + 1)
-        assert trials is not None
-        estimates = trials.estimates(scan)
-        each = losses(brief, trials.truth, estimates)
-        return cls(with_errors(evaluation, trials, estimates), float(each.mean()), confidence_interval(each), duration)
+        if not problem.is_matched:
+            return cls(evaluation, float(cost_of(problem.objective, scan.arrays)), None, duration)
+        fresh = matched_trials(problem, problem.trials, problem.seed + 1)
+        estimates = fresh.estimates(scan)
+        each = losses(problem, fresh.truth, estimates)
+        return cls(with_errors(evaluation, fresh, estimates), float(each.mean()), confidence_interval(each), duration)
 
     @property
     def scan(self) -> Scan:
@@ -54,12 +55,8 @@ class Scored:
 
     def summary(self) -> dict[str, Any]:
         """The figures, ready for JSON."""
-        return {
-            **self.evaluation.figures(),
-            "duration": self.duration,
-            "cost": self.cost,
-            "cost_interval": self.cost_interval,
-        }
+        own = {"duration": self.duration, "cost": self.cost, "cost_interval": self.cost_interval}
+        return self.evaluation.figures() | own
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,13 +64,15 @@ class Plan:
     """A designed scan, what was asked of it, and how it compares.
 
     Attributes:
+        problem: What was asked.
+        scored: The scan and its figures.
         lower_bound: No allowed schedule has a lower cost than this. None where that cannot be proved.
         agreement: Without a bound: how many starts reached this cost, and how many there were.
         objective: For a smoothed design, the log of the variance plus the roughness penalty.
         alternatives: The usual schedules with as many measurements.
     """
 
-    brief: DesignProblem
+    problem: DesignProblem
     scored: Scored
     lower_bound: float | None
     agreement: tuple[int, int] | None
@@ -99,83 +98,98 @@ class Plan:
     @property
     def assumptions(self) -> Assumptions:
         """The prior and noise that the design is for."""
-        return self.brief.assumptions
+        return self.problem.assumptions
 
     @property
     def verdict(self) -> str:
         """How close to the best this is, in words."""
         if self.lower_bound is not None:
             gap = self.cost / self.lower_bound - 1
-            return "optimal" if gap < 10 * EXACT else f"within {np.ceil(gap * 1e4) / 100:g}% of optimal"
+            rounded_up = np.ceil(gap * 1e4) / 100  # in percent, to two decimals
+            return "optimal" if gap < 10 * EXACT else f"within {rounded_up:g}% of optimal"
         if self.agreement is None:
             return "not proved optimal"
         agreed, starts = self.agreement
-        return f"not proved optimal, {f'{agreed} of {starts} starts agreed' if starts > 1 else 'from one start'}"
+        evidence = f"{agreed} of {starts} starts agreed" if starts > 1 else "from one start"
+        return f"not proved optimal, {evidence}"
 
     def gain(self, name: str) -> float:
         """The fraction by which this plan's error, on the scale of a standard deviation, is below an alternative's."""
-        return float(1 - (self.cost / self.alternatives[name].cost) ** (1 / self.brief.criterion.power))
+        return float(1 - (self.cost / self.alternatives[name].cost) ** (1 / self.problem.criterion.power))
 
     @property
     def headline(self) -> str:
         """The answer in one sentence."""
-        parts, is_long = [], [self.scan.settings[name].size > 12 for name in self.brief.vary]
-        for name, summarised in zip(self.brief.vary, is_long, strict=True):
-            values, unit = self.scan.settings[name], self.scan.model.settings[name].unit
-            unit = "°" if unit == "deg" else f" {unit}".rstrip()
-            *first, last = (f"{value:.4g}" for value in np.ravel(values))
-            listed = f"{', '.join(first)} and {last}" if first else last
-            label = f"{name} " * (len(self.brief.vary) > 1)
-            long = f"{self.scan.count} steps of {name} from {values.min():.3g} to {values.max():.3g}"
-            parts.append((long if summarised else label + listed) + unit)
-        sentence = f"Scan {'with' if is_long[0] else 'at'} {', with '.join(parts)}: "
-        if rivals := [name for name, other in self.alternatives.items() if np.isfinite(other.cost)]:
-            rival = min(rivals, key=self.gain)
-            gain, label = (
-                self.gain(rival),
-                f"{rival} spacing" if rival in ("linear", "log") else f"the {rival} schedule",
-            )
-            sentence += f"{abs(gain):.0%} {'less' if gain >= 0 else 'more'} error than {label}; "
-        return f"{sentence}{self.verdict}."
+        first = self.scan.settings[next(iter(self.problem.vary))]
+        schedule = ", with ".join(self._described(name) for name in self.problem.vary)
+        return (
+            f"Scan {'with' if first.size > LONGEST_LIST else 'at'} {schedule}: {self._against_rival()}{self.verdict}."
+        )
 
     def rescored(self, scan: Scan) -> "Plan":
         """This plan with another scan, such as a rounded one. The bound holds only for the plan's own grid."""
-        unchanged = all(np.array_equal(value, scan.arrays[name]) for name, value in self.scan.arrays.items())
-        return self if unchanged else plan_of(self.brief, Scored.of(self.brief, scan), None, None, self.alternatives)
+        if all(np.array_equal(values, scan.arrays[name]) for name, values in self.scan.arrays.items()):
+            return self
+        return plan_of(self.problem, Scored.of(self.problem, scan), None, None, self.alternatives)
 
     def summary(self) -> dict[str, Any]:
         """The plan and its figures, ready for JSON."""
-        timing = {"duration": f"{self.brief.duration} s a measurement"} if self.scored.duration else {}
+        context = self.scored.evaluation.context()
+        if self.scored.duration:
+            context["assumptions"]["duration"] = f"{self.problem.duration} s a measurement"
         return {
-            **self.scored.evaluation.summary(),
-            "assumptions": self.assumptions.described() | timing,
-            "varied": list(self.brief.vary),
+            **context,
+            "varied": list(self.problem.vary),
             "headline": self.headline,
-            "criterion": self.brief.criterion.name,
-            "over": self.brief.over,
+            "criterion": self.problem.criterion.name,
+            "over": self.problem.over,
+            "verdict": self.verdict,
+            **self.figures(),
+        }
+
+    def figures(self) -> dict[str, Any]:
+        """The figures of the scan, of its proof and of the alternatives, as `plan.json` holds them."""
+        return {
             **self.scored.summary(),
             "lower_bound": self.lower_bound,
             "agreement": self.agreement,
-            "verdict": self.verdict,
             "objective": self.objective,
             "alternatives": {name: other.summary() for name, other in self.alternatives.items()},
         }
 
+    def _described(self, name: str) -> str:
+        values, unit = self.scan.settings[name], self.scan.model.settings[name].unit
+        unit = "°" if unit == "deg" else f" {unit}".rstrip()
+        if values.size > LONGEST_LIST:
+            return f"{self.scan.count} steps of {name} from {values.min():.3g} to {values.max():.3g}{unit}"
+        listed = joined(f"{value:.4g}" for value in np.ravel(values)) + unit
+        return f"{name} {listed}" if len(self.problem.vary) > 1 else listed
+
+    def _against_rival(self) -> str:
+        rivals = [name for name, other in self.alternatives.items() if np.isfinite(other.cost)]
+        if not rivals:
+            return ""
+        rival = min(rivals, key=self.gain)
+        gain = self.gain(rival)
+        label = f"{rival} spacing" if rival in ("linear", "log") else f"the {rival} schedule"
+        return f"{abs(gain):.0%} {'less' if gain >= 0 else 'more'} error than {label}; "
+
 
 def plan_of(
-    brief: DesignProblem,
+    problem: DesignProblem,
     scored: Scored,
     lower_bound: float | None,
     agreement: tuple[int, int] | None,
     alternatives: Mapping[str, Scored],
 ) -> Plan:
     """A plan from a scored scan."""
-    objective = None
-    if brief.smoothing:
-        typical = [abs(brief.assumptions.typical[name]) for name in brief.assumptions.roles.targets]
-        scale = np.log(typical).mean() if brief.criterion.relative else 0  # so that a relative cost becomes a variance
-        objective = float(
-            2 * (np.log(scored.cost) / brief.criterion.power + scale) + ContinuousSpace(brief).penalty(scored.scan)
-        )
+    objective = _smoothed_objective(problem, scored) if problem.smoothing else None
     bound = None if lower_bound is None else min(lower_bound, scored.cost)
-    return Plan(brief, scored, bound, agreement, objective, alternatives)
+    return Plan(problem, scored, bound, agreement, objective, alternatives)
+
+
+def _smoothed_objective(problem: DesignProblem, scored: Scored) -> float:
+    log_deviation = np.log(scored.cost) / problem.criterion.power
+    if problem.criterion.relative:  # Then the typical value turns it into a plain deviation.
+        log_deviation += np.log(np.abs(list(problem.assumptions.typical_targets.values()))).mean()
+    return float(2 * log_deviation + ContinuousSpace(problem).penalty(scored.scan))

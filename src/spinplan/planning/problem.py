@@ -3,22 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from spinplan.core.scan import Scan, trusted_scan
-from spinplan.declaration.model import Model, Values
+from spinplan.declaration.model import Model
+from spinplan.declaration.quantities import Values
 from spinplan.fitting.problem import Bounds
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.criteria import Criterion
 from spinplan.planning.objective import Objective
+from spinplan.planning.options import DesignOptions
 from spinplan.planning.ranges import Allowed, Constraints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DesignProblem:
-    """The arguments of `design`, checked, in the model's units and with every default filled in.
+    """`DesignOptions` once they are checked, in the model's units, and with every default filled in.
 
     `count` is None where a time budget decides it.
     """
@@ -46,19 +47,31 @@ class DesignProblem:
         """The model, with the channels of the scan."""
         return self.assumptions.model
 
-    def scan(self, varied: Values, count: int | None = None) -> Scan:
-        """The scan with these values of the varied settings."""
-        return trusted_scan(self.model, {**self.settings, **varied}, count)
+    @property
+    def for_worst_case(self) -> bool:
+        """Whether the cost is the worst over the prior, and not the mean."""
+        return self.over == "worst"
 
-    def options(self) -> dict[str, Any]:
-        """The arguments of `design` that give this brief."""
-        plain = {key: value for key, value in vars(self).items() if key in {field.name for field in fields(self)}}
-        del plain["assumptions"], plain["constraints"]
-        units = {name: setting.unit for name, setting in self.model.settings.items()}
-        named = {"criterion": self.criterion.name, "channels": self.model.channels, "units": units}
-        return plain | vars(self.constraints) | self.assumptions.options() | named
+    @property
+    def is_matched(self) -> bool:
+        """Whether the cost is the error of the real estimator, and not a bound."""
+        return self.criterion.loss is not None
 
     @cached_property
     def objective(self) -> Objective:
         """The criterion, or for a matched one the bound that it starts from, over the whole prior."""
-        return Objective.of(self.assumptions, self.criterion, self.over == "worst", self.count or 0)
+        return Objective.of(self.assumptions, self.criterion, self.for_worst_case, self.count or 0)
+
+    def scan(self, varied: Values, count: int | None = None) -> Scan:
+        """The scan with these values of the varied settings."""
+        return trusted_scan(self.model, {**self.settings, **varied}, count)
+
+    def options(self) -> DesignOptions:
+        """The options that give this problem."""
+        values = {**vars(self), **vars(self.constraints), **vars(self.assumptions.options())}
+        values |= {
+            "criterion": self.criterion.name,
+            "channels": self.model.channels,
+            "units": {name: setting.unit for name, setting in self.model.settings.items()},
+        }
+        return DesignOptions(**{field.name: values[field.name] for field in fields(DesignOptions)})

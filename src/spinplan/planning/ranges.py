@@ -1,15 +1,20 @@
 """What a design may choose, and the constraints on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spinplan.base.errors import InputError
 from spinplan.base.limits import GRID
-from spinplan.core.scan import in_model_unit
+from spinplan.core.settings import in_model_unit
 from spinplan.declaration.model import Model
+
+#: For a search that needs a list, a continuous range is cut into so many steps.
+_STEPS = 128
+#: A share of a step, or of any other length, that is rounding error.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,9 @@ class Grid:
             GRID.check((self.high - self.low) / self.step + 1, f"The range {self}")
 
     def values(self) -> np.ndarray:
-        """Every step. For a search that needs a list, a continuous range gives 129 values."""
-        step = self.step or (self.high - self.low) / 128
-        values = self.low + step * np.arange(int((self.high - self.low) / step + 1e-9) + 1)
+        """Every step. For a search that needs a list, a continuous range is cut into fine steps."""
+        step = self.step or (self.high - self.low) / _STEPS
+        values = self.low + step * np.arange(int((self.high - self.low) / step + ROUNDING) + 1)
         return np.array([float(f"{value:.12g}") for value in values])  # 0.3, not 0.30000000000000004
 
     def __str__(self) -> str:
@@ -70,11 +75,11 @@ class Constraints:
         return max((len(values) for values in self.include.values()), default=0)
 
 
-def allowed_values(model: Model, name: str, given: Grid | Sequence[float] | Any, unit: str | None) -> Allowed:
+def allowed_values(model: Model, name: str, given: Grid | ArrayLike, unit: str | None) -> Allowed:
     """A caller's range or list for one setting, in the model's unit. A pair in round brackets is a range."""
     setting = model.setting(name)
-    if setting.prepare is not None:
-        raise InputError(f"A design cannot choose {name}. Give it with --set.")
+    if setting.prepare is not None or setting.size > 1:
+        raise InputError(f'A design cannot choose {name}. Give it with `settings={{"{name}": VALUES}}`.')
     if isinstance(given, tuple) and len(given) == 3:
         raise InputError(f"{name} = {given} is ambiguous. Write sp.Grid(low, high, step), or a list of allowed values.")
     given = Grid(*given) if isinstance(given, tuple) and len(given) == 2 else given
@@ -83,7 +88,7 @@ def allowed_values(model: Model, name: str, given: Grid | Sequence[float] | Any,
         GRID.check(len(values), f"The list of {name}")
         return values
     low, high = in_model_unit(name, setting, [given.low, given.high], unit).tolist()
-    return Grid(low, high, given.step and given.step * (high - low) / (given.high - given.low))
+    return Grid(low, high, None if given.step is None else given.step * (high - low) / (given.high - given.low))
 
 
 def is_discrete(allowed: Allowed) -> bool:

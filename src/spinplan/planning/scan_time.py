@@ -1,7 +1,6 @@
 """Precision against scan time, and the shortest scan that is precise enough."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,86 +13,114 @@ from spinplan.planning.plan import Plan
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.schedules import usual_scan
 from spinplan.planning.search.candidate_grid import CandidateGrid
-from spinplan.planning.search.continuous_space import ContinuousSpace
 from spinplan.planning.search.strategies import SEARCHES, Space, quick, space_of
 
+#: The shortest budget is found to within this share of itself.
+_BUDGET_TOLERANCE = 1e-4
+#: The error may fall by at most this factor from one guess of the count to the next.
+_BOLDEST_GUESS = 2
+#: A trade-off shows so many counts.
+_COUNTS = 5
 
-def shortest(brief: DesignProblem, precision: float) -> DesignProblem:
-    """The brief of the shortest scan whose targets all have a mean relative SD of `precision` or less."""
+
+def shortest(problem: DesignProblem, precision: float) -> DesignProblem:
+    """The problem of the shortest scan whose targets all have a mean relative SD of `precision` or less."""
     if isinstance(precision, str) or not 0 < precision < 1:
         raise InputError(f"The precision is a fraction of the value, such as 0.03 for 3%; got {precision!r}.")
-    if brief.constraints.budget or brief.criterion.loss:
+    if problem.constraints.budget or problem.is_matched:
         raise InputError(
-            "--precision finds the scan time by the bound, so it takes no budget and no matched criterion."
+            "`precision` finds the scan time by the bound, so it takes no budget and no matched criterion."
         )
-    space = space_of(replace(brief, count=brief.constraints.included + 1))
-
-    def reached(count: int) -> float:
-        return _precision(brief, _best(space, count=count))
-
-    # Error falls about as one over the root of the count, which gives a good guess; bisection settles it.
-    too_few = max(brief.constraints.included, len(brief.assumptions.roles.free) // (brief.model.channel_count) - 1)
-    enough, most = too_few + 1, space.most if isinstance(space, CandidateGrid) else DESIGNED.most
-    while (found := reached(enough)) > precision:
-        if enough >= most:
-            raise InputError(f"Even {enough} measurements give only {found:.2%}. Raise the SNR, or ask for less.")
-        too_few, enough = enough, int(np.clip(enough * min(found / precision, 2) ** 2, enough + 1, most))
-    while enough - too_few > 1:
-        middle = (enough + too_few) // 2
-        too_few, enough = (too_few, middle) if reached(middle) <= precision else (middle, enough)
-    longest = _best(space, count=enough).duration(brief.duration)
-    if not isinstance(space, CandidateGrid) or longest is None or np.ptp(seconds := space.seconds(space.items)) == 0:
-        return replace(brief, count=enough)
-
-    # Measurements differ in length, so a budget can trade shorter ones against more of them.
-    too_short, found_brief = enough * seconds.min() * (1 - 1e-6), replace(brief, count=enough)
-    while longest - too_short > 1e-4 * longest:
-        budget = (longest + too_short) / 2
-        limited = replace(brief, count=None, constraints=replace(brief.constraints, budget=budget))
-        scan = _best(space, proved=True, count=None, constraints=limited.constraints)
-        if _precision(brief, scan) <= precision:
-            longest, found_brief = min(scan.duration(brief.duration) or budget, budget), limited
-        else:
-            too_short = budget
-    return found_brief
+    space = space_of(replace(problem, count=problem.constraints.included + 1))
+    fewest = replace(problem, count=_fewest_measurements(space, precision))
+    longest = _best(space, fewest).duration(problem.duration)
+    if not isinstance(space, CandidateGrid) or longest is None or np.ptp(space.seconds(space.items)) == 0:
+        return fewest
+    return _least_budget(space, fewest, longest, precision)
 
 
 def tradeoff(plan: Plan, counts: list[int] | None = None) -> dict[str, list[Evaluation]]:
     """The bound for other numbers of measurements: the best schedule of each ("designed"), and the usual ones.
 
-    For a matched plan, the schedules are those of the bound that it started from.
+    For a matched plan, the schedules are those of the bound that it started from. By default the `counts` run from
+    a third of the plan's to twice as many.
     """
-    criterion = plan.brief.criterion
-    criterion = next(c for c in CRITERIA.values() if c.of_bound is criterion.of_bound)
-    brief = replace(
-        plan.brief, criterion=criterion, count=plan.scan.count, constraints=replace(plan.brief.constraints, budget=None)
+    own = plan.scan.count
+    bound = next(each for each in CRITERIA.values() if each.of_bound is plan.problem.criterion.of_bound)
+    problem = replace(
+        plan.problem, criterion=bound, count=own, constraints=replace(plan.problem.constraints, budget=None)
     )
     if counts is None:
-        fewest = max(len(brief.assumptions.roles.free), brief.constraints.included + 1, plan.scan.count // 3)
-        counts = sorted(
-            {*np.linspace(fewest, max(2 * plan.scan.count, fewest + 4), 5).astype(int).tolist(), plan.scan.count}
-        )
-    space = space_of(brief)
+        fewest = max(least_count(problem), own // 3)
+        spread = np.linspace(fewest, max(2 * own, fewest + _COUNTS - 1), _COUNTS).astype(int)
+        counts = sorted({*spread.tolist(), own})
+    space = space_of(problem)
     curves: dict[str, list[Evaluation]] = {name: [] for name in ("designed", *plan.alternatives)}
     for count in counts:
         try:
-            scan = plan.scan if count == plan.scan.count else _best(space, count=count)
+            scan = plan.scan if count == own else _best(space, replace(problem, count=count))
         except InputError:  # the constraints leave no room for so many
             continue
-        curves["designed"].append(score(scan, brief.assumptions))
+        curves["designed"].append(score(scan, problem.assumptions))
         for name in plan.alternatives:
-            curves[name].append(score(usual_scan(brief, name, count, plan.scan.settings), brief.assumptions))
+            curves[name].append(score(usual_scan(problem, name, count, plan.scan.settings), problem.assumptions))
     return curves
 
 
-def _best(space: Space, proved: bool = False, **changes: Any) -> Scan:
-    if isinstance(space, ContinuousSpace):
-        return SEARCHES["default"](replace(space, brief=replace(space.brief, **changes))).scan
-    menu = space.with_brief(**changes)
-    return SEARCHES["default"](menu).scan if proved else menu.scan(quick(menu))
+def least_count(problem: DesignProblem) -> int:
+    """The fewest measurements that leave something to design and can identify every unknown."""
+    return max(len(problem.assumptions.roles.free), problem.constraints.included + 1)
 
 
-def _precision(brief: DesignProblem, scan: Scan) -> float:
-    evaluation = score(scan, brief.assumptions)
-    figures = evaluation.worst_relative_sd if brief.over == "worst" else evaluation.relative_sd
-    return max(figures[name] for name in brief.assumptions.roles.targets)
+def _fewest_measurements(space: Space, precision: float) -> int:
+    """Error falls about as one over the root of the count, which gives a good guess; bisection settles it."""
+    problem = space.problem
+
+    def reached(count: int) -> float:
+        return _precision(problem, _best(space, replace(problem, count=count)))
+
+    unknowns = len(problem.assumptions.roles.free)
+    too_few = max(problem.constraints.included, unknowns // problem.model.channel_count - 1)
+    enough = too_few + 1
+    most = space.most if isinstance(space, CandidateGrid) else DESIGNED.most
+    while (found := reached(enough)) > precision:
+        if enough >= most:
+            raise InputError(f"Even {enough} measurements give only {found:.2%}. Raise the SNR, or ask for less.")
+        guess = enough * min(found / precision, _BOLDEST_GUESS) ** 2
+        too_few, enough = enough, int(np.clip(guess, enough + 1, most))
+    while enough - too_few > 1:
+        middle = (enough + too_few) // 2
+        if reached(middle) <= precision:
+            enough = middle
+        else:
+            too_few = middle
+    return enough
+
+
+def _least_budget(grid: CandidateGrid, fewest: DesignProblem, longest: float, precision: float) -> DesignProblem:
+    """Measurements differ in length, so a budget can trade shorter ones against more of them."""
+    best = fewest
+    too_short = (fewest.count or 0) * grid.seconds(grid.items).min() * (1 - 1e-6)
+    while longest - too_short > _BUDGET_TOLERANCE * longest:
+        budget = (longest + too_short) / 2
+        limited = replace(fewest, count=None, constraints=replace(fewest.constraints, budget=budget))
+        scan = SEARCHES["default"](grid.for_problem(limited)).scan
+        if _precision(fewest, scan) <= precision:
+            best, longest = limited, min(scan.duration(fewest.duration) or budget, budget)
+        else:
+            too_short = budget
+    return best
+
+
+def _best(space: Space, problem: DesignProblem) -> Scan:
+    """A good scan for a problem that differs from the space's only in its length. It comes without a proof."""
+    if isinstance(space, CandidateGrid):
+        grid = space.for_problem(problem)
+        return grid.scan(quick(grid))
+    return SEARCHES["default"](replace(space, problem=problem)).scan
+
+
+def _precision(problem: DesignProblem, scan: Scan) -> float:
+    evaluation = score(scan, problem.assumptions)
+    figures = evaluation.worst_relative_sd if problem.for_worst_case else evaluation.relative_sd
+    return max(figures[name] for name in problem.assumptions.roles.targets)

@@ -45,11 +45,6 @@ class Chart(Figure):
         return picture.getvalue()
 
 
-def labelled(name: str, unit: str) -> str:
-    """A quantity with its unit."""
-    return f"{name} ({unit})" if unit else name
-
-
 def panels(
     count: int, *, height: float = 2.7, left: float = 0.8, columns: int = 3, titled: bool = False
 ) -> tuple[Figure, list[Axes]]:

@@ -6,62 +6,62 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spinplan.base.text import number
-from spinplan.core.scan import Scan
-from spinplan.planning.curves import Curve, DesignCurves, Timing, abscissa
-from spinplan.planning.evaluation import Evaluation
+from spinplan.base.text import labelled, number
+from spinplan.core.abscissa import abscissa
+from spinplan.planning.curves import Curve, DesignCurves
+from spinplan.planning.evaluation import Evaluation, Sweep
 from spinplan.planning.plan import Plan
-from spinplan.planning.sweeps import Sweep
-from spinplan.report.charts import TEXT, colour, error_lines, labelled, legend, name_axes, name_rows, panels
+from spinplan.report.charts import TEXT, colour, error_lines, legend, name_axes, name_rows, panels
 
 Design = Plan | Evaluation | DesignCurves
 
 # Apart from the colours of the schedules, which share these figures.
 _TISSUES = ("#b6bcc6", "#6b7280", "#111827")
+#: A longer scan is drawn in minutes, and so many measurements get small dots.
+_MOST_SECONDS, _CROWDED = 240, 16
 _CHANNELS = ("#111827", "#9ca3af", "#7c2d12", "#4c1d95")
 
 
 def schedule(design: Design) -> Figure:
     """The samples on the signal curves, and the settings of each schedule."""
-    evidence = _evidence(design)
-    scan = evidence.scan
-    sampled = [name for name, setting in scan.model.settings.items() if setting.per == "sample"]
-    rows = [(name, channel) for name in sampled for channel in range(scan.channels)]
+    design_curves = _curves_of(design)
+    scan = design_curves.scan
+    rows = [(name, channel) for name in scan.model.sampled_settings for channel in range(scan.channels)]
     figure, (first, *rest) = panels(1 + (len(rows) or 1))
-    handles = draw_signals(first, evidence)
+    handles = draw_signals(first, design_curves)
     if not rows:
-        _draw_samples(rest[0], evidence)
+        _draw_samples(rest[0], design_curves)
         legend(figure, handles)
         return figure
     first.legend(handles.values(), handles, frameon=False, fontsize=8, handlelength=1, borderaxespad=0)
     for axes, (name, channel) in zip(rest, rows, strict=True):
         lines = {}
-        for index, (label, other) in enumerate(evidence.scans.items()):
+        for index, (label, other) in enumerate(design_curves.scans.items()):
             values = other.with_defaults[name]
             values = values[channel].ravel() if values.ndim else np.full(other.count, values)
             steps = 1 + np.arange(values.size) * other.count / values.size
             style: dict[str, Any] = {"linewidth": 1.1 if index else 2.4, "zorder": 2 if index else 3}
             (lines[label],) = axes.plot(steps, values, color=colour(index), **style)
         title = f"{scan.model.channels[channel]} {name}" if scan.model.channels else name
-        name_axes(axes, abscissa_label(scan), labelled(title, scan.model.settings[name].unit))
+        name_axes(axes, abscissa(scan).label, labelled(title, scan.model.settings[name].unit))
     legend(figure, lines)
     return figure
 
 
 def error_across_tissue(design: Design) -> Figure:
     """Each target's bound against its true value, for every schedule. The range of the prior is shaded."""
-    evidence = _evidence(design)
-    figure, axes = panels(len(evidence.assumptions.roles.targets))
-    legend(figure, draw_errors(axes, evidence))
+    design_curves = _curves_of(design)
+    figure, axes = panels(len(design_curves.assumptions.roles.targets))
+    legend(figure, draw_errors(axes, design_curves))
     return figure
 
 
-def precision_against_time(design: Design | Timing) -> Figure:
+def precision_against_time(design: Design) -> Figure:
     """Each target's bound for longer or shorter scans."""
-    timing = design if isinstance(design, Timing) else _evidence(design).against_time()
+    timing = _curves_of(design).against_time
     figure, all_axes = panels(len(timing.curves))
     for axes, (target, curves) in zip(all_axes, timing.curves.items(), strict=True):
-        minutes = timing.timed and np.nanmax(next(iter(curves.values())).x) > 240
+        minutes = timing.timed and np.nanmax(next(iter(curves.values())).x) > _MOST_SECONDS
         scaled = {label: Curve(x / (60 if minutes else 1), y) for label, (x, y) in curves.items()}
         lines = error_lines(axes, scaled, marker="" if timing.kind == "stopped" else "o")
         length = f"scan time ({'min' if minutes else 's'})" if timing.timed else "measurements"
@@ -72,10 +72,10 @@ def precision_against_time(design: Design | Timing) -> Figure:
 
 def sensitivity(design: Design) -> Figure:
     """Each target's bound when one assumption at a time takes a lower or a higher value."""
-    evidence = _evidence(design)
-    typical, moved = evidence.sensitivity()
+    design_curves = _curves_of(design)
+    typical, moved = design_curves.sensitivity
     figure, all_axes = panels(len(typical), height=0.9 + 0.26 * len(moved), left=2.3, columns=2)
-    units = {name: parameter.unit for name, parameter in evidence.scan.model.parameters.items()} | {"noise": "×"}
+    units = design_curves.scan.model.units | {"noise": "×"}
     for axes, (target, centre) in zip(all_axes, typical.items(), strict=True):
         curves = {name: by_target[target] for name, by_target in moved.items()}
         errors = 100 * np.array([[*y, centre] for _, y in curves.values()])
@@ -96,7 +96,7 @@ def sensitivity(design: Design) -> Figure:
 def sweep(result: Sweep) -> Figure:
     """Each target's error against the swept quantity: the fitter's RMSE where there was one, else the bound."""
     first = next(iter(result.results.values()))[0]
-    targets, parameters = first.assumptions.roles.targets, first.scan.model.parameters
+    targets, units = first.assumptions.roles.targets, first.scan.model.units
     figure, all_axes = panels(len(targets))
     for axes, target in zip(all_axes, targets, strict=True):
         curves = {
@@ -104,57 +104,53 @@ def sweep(result: Sweep) -> Figure:
             for label, each in result.results.items()
         }
         lines = error_lines(axes, curves, scale=1, marker="o")
-        swept = labelled(result.name, parameters[result.name].unit if result.name in parameters else "")
-        name_axes(axes, swept, labelled(f"{'RMSE' if first.estimator else 'SD'} of {target}", parameters[target].unit))
+        swept = labelled(result.name, units.get(result.name, ""))
+        name_axes(axes, swept, labelled(f"{'RMSE' if first.estimator else 'SD'} of {target}", units[target]))
     legend(figure, lines)
     return figure
 
 
-def draw_signals(axes: Axes, evidence: DesignCurves) -> dict[str, Any]:
+def draw_signals(axes: Axes, design_curves: DesignCurves) -> dict[str, Any]:
     """Draw the chosen schedule's samples on its signal curves. Gives the lines by their labels."""
-    scan, target, handles = evidence.scan, evidence.assumptions.roles.targets[0], {}
-    x, signals = abscissa(scan)[1], evidence.signals()
+    scan, signals = design_curves.scan, design_curves.signals
+    x = abscissa(scan).values
+    handles = {}
     order = np.argsort(x, kind="stable")
-    for index, (level, (samples, curve)) in enumerate(signals.items()):
+    for index, (tissue, (samples, curve)) in enumerate(signals.items()):
         for channel, y in enumerate(samples):
-            tissue = f"{target} {number(level, 3)} {scan.model.parameters[target].unit}"
             label = scan.model.channels[channel] if scan.model.channels else tissue
             shade = _TISSUES[index] if len(signals) > 1 else _CHANNELS[channel % len(_CHANNELS)]
             (handles[label],) = axes.plot(*(curve or (x[order], y[order])), color=shade, linewidth=1.3)
             dots = shade if scan.model.channels else colour(0)
-            axes.plot(x, y, "o", color=dots, markersize=6 if scan.count < 16 else 3, zorder=3)
+            axes.plot(x, y, "o", color=dots, markersize=6 if scan.count < _CROWDED else 3, zorder=3)
     axes.set_ylim(bottom=axes.get_ylim()[0] if axes.dataLim.ymin < 0 else 0)
-    name_axes(axes, abscissa_label(scan), "signal")
+    name_axes(axes, abscissa(scan).label, "signal")
     return handles
 
 
-def draw_errors(all_axes: list[Axes], evidence: DesignCurves) -> dict[str, Any]:
+def draw_errors(all_axes: list[Axes], design_curves: DesignCurves) -> dict[str, Any]:
     """Draw each target's error across tissue in its own panel. Gives the lines by their labels."""
-    for axes, (target, curves) in zip(all_axes, evidence.across_tissue().items(), strict=True):
+    for axes, (target, curves) in zip(all_axes, design_curves.across_tissue.items(), strict=True):
         lines = error_lines(axes, curves)
-        if prior := evidence.assumptions.ranges.get(target):
+        if prior := design_curves.assumptions.ranges.get(target):
             axes.axvspan(*prior.support, color="#eef3f9", zorder=0)
-        name_axes(axes, labelled(target, evidence.scan.model.parameters[target].unit), f"SD of {target} (%)")
+        name_axes(axes, labelled(target, design_curves.scan.model.units[target]), f"SD of {target} (%)")
     return lines
 
 
-def abscissa_label(scan: Scan) -> str:
-    """What the measurements of a scan are plotted against."""
-    name = abscissa(scan)[0]
-    return labelled(name, scan.model.settings[name].unit) if name else "frame" if scan.model.input else "measurement"
-
-
-def _draw_samples(axes: Axes, evidence: DesignCurves) -> None:
+def _draw_samples(axes: Axes, design_curves: DesignCurves) -> None:
     """One row of dots a schedule. Repeats of a value are stacked."""
-    name = abscissa(evidence.scan)[0]
-    for row, (label, scan) in enumerate(evidence.scans.items()):
+    name = abscissa(design_curves.scan).name
+    for row, (label, scan) in enumerate(design_curves.scans.items()):
         values, counts = np.unique(scan.arrays[name] if name else np.arange(1, scan.count + 1), return_counts=True)
-        offsets = np.concatenate([np.arange(n) for n in counts]) * min(0.04 * len(evidence.scans), 0.4 / counts.max())
+        offsets = np.concatenate([np.arange(n) for n in counts]) * min(
+            0.04 * len(design_curves.scans), 0.4 / counts.max()
+        )
         axes.plot(np.repeat(values, counts), row - offsets, "o", color=colour(row), markersize=5, zorder=3)
         axes.axhline(row, color="#e5e7eb", linewidth=1)
         axes.text(0, row + 0.1, label, transform=axes.get_yaxis_transform(), va="top", color=colour(row), **TEXT)
-    name_rows(axes, [""] * len(evidence.scans))
-    name_axes(axes, abscissa_label(evidence.scan))
+    name_rows(axes, [""] * len(design_curves.scans))
+    name_axes(axes, abscissa(design_curves.scan).label)
 
 
 def _swept_error(evaluation: Evaluation, target: str) -> float:
@@ -163,5 +159,5 @@ def _swept_error(evaluation: Evaluation, target: str) -> float:
     return evaluation.sd.get(target, np.nan)
 
 
-def _evidence(design: Design) -> DesignCurves:
+def _curves_of(design: Design) -> DesignCurves:
     return design if isinstance(design, DesignCurves) else DesignCurves.of(design)

@@ -5,10 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spinplan.analysis.comparison import REFERENCE, Comparison
+from spinplan.base.text import labelled
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
-from spinplan.report.charts import labelled
 from spinplan.report.colours import RELAXATION_MAPS, colour_map, palette
+
+#: Limits closer than this share of their size are equal but for rounding.
+_FLAT = 1e-5
+#: Where a map fades another, voxels fainter than this are mostly noise, which must not set the limits.
+_FAINT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +60,24 @@ def window(values: np.ndarray, low: float | None = None, share: float = 0.98) ->
     finite = sample(values).astype(float)
     start, end = np.quantile(finite, [1 - share, share]) if finite.size else (0.0, 1.0)
     start = start if low is None else low
-    if end - start <= 1e-5 * abs(end):
+    if end - start <= _FLAT * abs(end):
         margin = abs(end) / 10 or 1
-        start, end = start - margin * (low is None), max(start, end) + margin
+        end = max(start, end) + margin
+        start = start - margin if low is None else start
     step = 10 ** np.floor(np.log10((end - start) / 4))
     return float(np.floor(start / step) * step), float(np.ceil(end / step) * step)
+
+
+def targets_first(maps: Maps) -> list[str]:
+    """The names of the maps, in the order in which they are shown."""
+    return list(dict.fromkeys([*maps.targets, *maps]))
 
 
 def fit_views(maps: Maps) -> Views:
     """Each map with its standard error and the status, targets first."""
     status = Layer("status", maps.status, "status", (0, len(Status) - 1))
     views: Views = {}
-    for name in dict.fromkeys([*maps.targets, *maps]):
+    for name in targets_first(maps):
         unit, errors = maps.unit(name), maps.sd[name]
         estimate = Layer(labelled(name, unit), maps[name], colour_map(name, unit), window(maps[name]))
         error = Layer(labelled(f"standard error of {name}", unit), errors, "magma", window(errors, 0, 0.95))
@@ -75,8 +86,7 @@ def fit_views(maps: Maps) -> Views:
     if maps.scan.model.input and amplitude and amplitude in maps and amplitude != target:
         estimate, weight = views[target][0], views[amplitude][0]
         opacity = replace(weight, colours="inferno", limits=window(weight.values, 0))
-        # Where little arrives the target is mostly noise, which must not set the limits.
-        limits = window(np.where(opacity.fractions(opacity.values) > 0.25, estimate.values, np.nan))
+        limits = window(np.where(opacity.fractions(opacity.values) > _FAINT, estimate.values, np.nan))
         faded = replace(estimate, title=f"{estimate.title}, opacity {amplitude}", limits=limits, opacity=opacity)
         return {f"{target} with {amplitude}": [faded, opacity, status], **views}
     return views

@@ -1,6 +1,8 @@
 """Figures of a fit or a comparison."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,16 +11,23 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from spinplan.analysis.backdrop import Backdrop
 from spinplan.analysis.comparison import Comparison
 from spinplan.base.errors import InputError, choose
+from spinplan.base.text import labelled
+from spinplan.core.abscissa import abscissa
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.report.anatomy import Anatomy, Unmatched
-from spinplan.report.charts import TEXT, Chart, colour, labelled, legend, name_axes, panels
-from spinplan.report.design_figures import abscissa_label
-from spinplan.report.layers import Layer, compared, comparison_views, fit_views, sample, window
+from spinplan.report.charts import TEXT, Chart, colour, legend, name_axes, panels
+from spinplan.report.layers import Layer, compared, comparison_views, fit_views, sample, targets_first, window
 from spinplan.report.layout import Layout, central
 from spinplan.report.traces import Traces
+
+Mapped = TypeVar("Mapped", bound=Maps | Comparison)
+
+#: More dots than this hide one another, and make a page large.
+_MOST_DOTS = 4000
 
 
 def maps(
@@ -34,14 +43,15 @@ def maps(
 
     By default it is the central slice of the first target. The other arguments are those of `fit_page`.
     """
+    result = with_geometry(result, affine, anatomy, anatomy_affine)
     views = fit_views(result) if isinstance(result, Maps) else comparison_views(result)
     layers = choose(views, name or next(iter(views)), "map")
-    layout = Layout.of(layers[0].values.shape, affine)
+    layout = Layout.of(layers[0].values.shape, result.affine)
     index = central(layout.occupancy(np.isfinite(layers[0].values))) if slice is None else slice
     if not 0 <= index < len(layout.index):
         raise InputError(f"There is no slice {index}; they run from 0 to {len(layout.index) - 1}.")
     try:
-        under = None if anatomy is None else Anatomy.under(layout, affine, anatomy, anatomy_affine)
+        under = placed_anatomy(result, layout)
     except Unmatched as reason:
         raise InputError(f"The anatomy cannot be shown: {reason}.") from reason
     figure = Chart(figsize=(3.8 * len(layers), 3.2), layout="constrained")
@@ -53,7 +63,7 @@ def maps(
 def histograms(result: Maps | Comparison) -> Figure:
     """The spread of each map's values over the good voxels, without the extreme 0.5% at each end."""
     if isinstance(result, Maps):
-        groups = {labelled(n, result.unit(n)): {n: result[n]} for n in dict.fromkeys([*result.targets, *result])}
+        groups = {labelled(name, result.unit(name)): {name: result[name]} for name in targets_first(result)}
     else:
         groups = {labelled(result.name, result.unit): compared(result)}
     figure, all_axes = panels(len(groups), height=2.3)
@@ -86,17 +96,19 @@ def residuals(result: Maps) -> Figure:
     return figure
 
 
-def voxel(result: Maps, data: np.ndarray, index: Sequence[int] = ()) -> Figure:
-    """The `data` of the voxel at `index`, and its fitted curve."""
+def voxel(result: Maps, data: np.ndarray | None = None, index: Sequence[int] = ()) -> Figure:
+    """The data of the voxel at `index`, and its fitted curve. `data` stands in for that which the maps hold."""
     grid, traces = result.status.shape, Traces.of(result, data)
     if len(index) != len(grid) or not all(0 <= i < length for i, length in zip(index, grid, strict=True)):
         raise InputError(f"{tuple(index)} is not a voxel of a grid of shape {grid}.")
     measured, fitted = traces.at(np.atleast_1d(np.ravel_multi_index(tuple(index), grid) if grid else 0))
-    (x, drawn), (figure, (axes,)), handles = traces.positions, panels(1), {}
+    x, drawn = traces.positions
+    figure, (axes,) = panels(1)
+    handles = {}
     for channel, label in enumerate(result.scan.model.channels or ("data",)):
         (handles[label],) = axes.plot(x, measured[0, channel], "o", color=colour(channel), markersize=4)
         axes.plot(np.sort(drawn), fitted[0, channel, np.argsort(drawn)], color=colour(channel))
-    name_axes(axes, abscissa_label(result.scan), "signal")
+    name_axes(axes, abscissa(result.scan).label, "signal")
     legend(figure, handles)
     return figure
 
@@ -109,7 +121,7 @@ def agreement(comparison: Comparison) -> Figure:
     limits = window(np.concatenate([sample(values) for values in compared(comparison).values()]), share=0.998)
     for index, (axes, (label, values)) in enumerate(zip(all_axes, comparison.maps.items(), strict=True)):
         both = np.flatnonzero(np.isfinite(values) & np.isfinite(comparison.reference))
-        both = np.random.default_rng(0).choice(both, min(both.size, 4000), replace=False)
+        both = np.random.default_rng(0).choice(both, min(both.size, _MOST_DOTS), replace=False)
         points = (comparison.reference.flat[both], values.flat[both])
         axes.plot(*points, ".", color=colour(index), markersize=3, alpha=0.35, markeredgewidth=0, rasterized=True)
         axes.plot(limits, limits, color="#111827", linewidth=0.8)
@@ -130,6 +142,20 @@ def regression(comparison: Comparison) -> Figure:
     name_axes(axes, "concentration", labelled("rate", comparison.rate_unit))
     legend(figure, handles)
     return figure
+
+
+def with_geometry(
+    result: Mapped, affine: np.ndarray | None, anatomy: np.ndarray | None, anatomy_affine: np.ndarray | None
+) -> Mapped:
+    """A result with whatever is given in place of its own affine and anatomy."""
+    if affine is not None:
+        result = replace(result, affine=affine)
+    return result if anatomy is None else replace(result, anatomy=Backdrop(anatomy, anatomy_affine))
+
+
+def placed_anatomy(result: Maps | Comparison, layout: Layout) -> Anatomy | None:
+    """A result's anatomy under its slices, if it has any. Raises `Unmatched` where it cannot be placed."""
+    return None if result.anatomy is None else Anatomy.under(layout, result.affine, *result.anatomy)
 
 
 def draw_layer(axes: Axes, layer: Layer, layout: Layout, index: int, anatomy: Anatomy | None = None) -> None:

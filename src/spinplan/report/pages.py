@@ -8,25 +8,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spinplan.analysis.comparison import Comparison
 from spinplan.analysis.tables import comparison_blocks
-from spinplan.base.errors import InputError
-from spinplan.base.text import TextTable, number, percent
+from spinplan.base.text import Block, TextTable, counted, labelled, number, percent, with_unit
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
-from spinplan.fitting.tables import maps_blocks
 from spinplan.planning.curves import NUDGE, DesignCurves
 from spinplan.planning.evaluation import Evaluation
 from spinplan.planning.plan import Plan
-from spinplan.planning.sweeps import Sweep
 from spinplan.planning.tables import assumptions_table, evaluation_details, plan_details, sweep_tables
 from spinplan.report import figures, methods
-from spinplan.report.anatomy import Anatomy, Unmatched
-from spinplan.report.charts import labelled
+from spinplan.report.anatomy import Unmatched
 from spinplan.report.document import Section, render
-from spinplan.report.layers import compared, comparison_views, fit_views
+from spinplan.report.layers import compared, comparison_views, fit_views, targets_first
 from spinplan.report.layout import Layout
+from spinplan.report.map_figures import placed_anatomy, with_geometry
 from spinplan.report.traces import Traces
 from spinplan.report.viewer import Viewer
 
@@ -35,135 +33,133 @@ _TIMINGS = {
     "repeated": "The bound in typical tissue, if the whole scan is run one to four times.",
     "stopped": "The bound in typical tissue, if the scan is stopped early.",
 }
+#: A setting with up to so many values is listed whole in a table.
+_LONGEST_SETTING = 64
 
 
 def design_page(plan: Plan, *, command: str | None = None) -> str:
-    """A plan, with the evidence for it."""
+    """A plan, with the curves that show why it is good."""
     summary = plan.summary()
-    headline, blocks = plan.headline, plan_details(summary)
-    sections = [*_evidence(DesignCurves.of(plan), blocks), _assumptions(summary)]
+    sections = [*_design_sections(DesignCurves.of(plan), plan_details(summary)), _assumptions(summary)]
     title = f"Design for {plan.scan.model.name}"
-    return render(title, str(headline), summary["notes"], sections, methods.design_methods(plan), command)
+    return render(title, plan.headline, summary["notes"], sections, methods.design_methods(plan), command)
 
 
-def evaluation_page(
-    evaluation: Evaluation,
-    *,
-    label: str = "given",
-    others: Mapping[str, Evaluation] | None = None,
-    sweeps: Sequence[Sweep] = (),
-    command: str | None = None,
-) -> str:
-    """The precision of the scan called `label`, beside `others` and over any `sweeps`."""
-    summary = evaluation.summary() | {
-        "label": label,
-        "alternatives": {name: other.figures() for name, other in (others or {}).items()},
-    }
-    blocks = evaluation_details(summary)
-    sections = _evidence(DesignCurves.of(evaluation, label, others), blocks)
-    for sweep in sweeps:
-        tables = sweep_tables(summary | {"sweeps": {sweep.name: sweep.summary()}}, sweep.name)
+def evaluation_page(evaluation: Evaluation, *, command: str | None = None) -> str:
+    """The precision of a scan, beside its alternatives and over any sweeps."""
+    summary = evaluation.summary()
+    sections = _design_sections(DesignCurves.of(evaluation), evaluation_details(summary))
+    for sweep in evaluation.sweeps:
+        tables = sweep_tables(summary, sweep.name)
         sections.append(Section(f"Error against {sweep.name}", figure=figures.sweep(sweep), blocks=tables))
     sections.append(_assumptions(summary))
-    results = [
-        f"{name} to {percent(evaluation.relative_sd.get(name))}"
-        + (f" ({evaluation.estimator}: {percent(error.mnae)} mean relative error)" if error else "")
-        for name in summary["targets"]
-        for error in [evaluation.error.get(name)]
-    ]
-    headline = f"At best, this scan measures {', '.join(results)}: the mean standard deviation over the prior."
+    results = ", ".join(_precision(evaluation, name) for name in summary["targets"])
+    headline = f"At best, this scan measures {results}: the mean standard deviation over the prior."
     title = f"Evaluation for {evaluation.scan.model.name}"
     return render(title, headline, evaluation.notes, sections, methods.evaluation_methods(evaluation), command)
 
 
 def fit_page(
     maps: Maps,
-    data: Any,
+    data: ArrayLike | None = None,
     *,
     affine: np.ndarray | None = None,
-    summary: Mapping[str, Any] | None = None,
     anatomy: np.ndarray | None = None,
     anatomy_affine: np.ndarray | None = None,
     command: str | None = None,
 ) -> str:
-    """The maps of a fit, in a viewer that shows the `data` and curve of a clicked voxel.
+    """The maps of a fit, in a viewer that shows the data and curve of a clicked voxel.
 
     Args:
-        data: What was fitted, (..., K) or (..., channels, frames).
+        maps: The result of `fit` or `load_maps`. The other arguments stand in for what it holds.
+        data: What was fitted, (..., K) or (..., channels, frames). Without any, voxels have no curves.
         affine: From voxel indices to RAS millimetres.
-        summary: `maps.summary()`, with any further "notes", "data", "motion" and "regions".
-        anatomy, anatomy_affine: An image to lay the maps over. Unless both affines are given, it is taken to have
-            the field of view of the maps, and one slice or as many as they have.
+        anatomy: An image to lay the maps over. Unless both affines are known, it is taken to have the field of view
+            of the maps, and one slice or as many as they have.
+        anatomy_affine: That of the anatomy.
+        command: The command line to quote.
     """
-    if np.shape(data) != (*maps.status.shape, *maps.scan.shape):
-        raise InputError(
-            f"The data has shape {np.shape(data)}, but the fit was of {maps.status.shape + maps.scan.shape}."
-        )
-    summary, layout = summary or maps.summary(), Layout.of(maps.status.shape, affine)
-    notes, under = list(summary["notes"]), None
+    summary = maps.summary()
+    maps = with_geometry(maps, affine, anatomy, anatomy_affine)
+    layout, notes = Layout.of(maps.status.shape, maps.affine), summary["notes"]
     try:
-        under = None if anatomy is None else Anatomy.under(layout, affine, anatomy, anatomy_affine)
+        under = placed_anatomy(maps, layout)
     except Unmatched as reason:
+        under = None
         notes.append(f"The anatomy is left out: {reason}.")
-    readings = {labelled(n, maps.unit(n)): (maps[n], maps.sd[n]) for n in dict.fromkeys([*maps.targets, *maps])}
+    readings = {labelled(name, maps.unit(name)): (maps[name], maps.sd[name]) for name in targets_first(maps)}
     fitted = (maps.status != Status.OUTSIDE_MASK) & (maps.status != Status.NO_SIGNAL)
-    viewer = Viewer(layout, fit_views(maps), readings, fitted, Traces.of(maps, data), under)
+    traces = None if data is None and maps.data is None else Traces.of(maps, data)
+    viewer = Viewer(layout, fit_views(maps), readings, fitted, traces, under)
+
     good = summary["voxels"][Status.OK.label]
     sections = [
         Section("Maps", "Click a voxel, or use the arrow keys, to see its data and its fitted curve.", viewer=viewer),
-        Section("Values", figure=figures.histograms(maps) if good else None, blocks=maps_blocks(summary)),
+        Section("Values", figure=figures.histograms(maps) if good else None, blocks=maps.blocks()),
     ]
     if maps.residuals is not None:
         caption = "The mean over bright voxels, in percent of the signal. A tall bar marks a measurement that misfits."
         sections.append(Section("Residuals", caption, figures.residuals(maps)))
     sections.append(Section("Data", blocks=_data_tables(maps, summary)))
-    medians = ", ".join(f"{n} {number(summary['maps'][n]['median'])} {maps.unit(n)}".rstrip() for n in maps.targets)
+    medians = (with_unit(f"{name} {number(summary['maps'][name]['median'])}", maps.unit(name)) for name in maps.targets)
     headline = (
-        f"Median {medians}, over {good:,} good voxel{'s' * (good > 1)}." if good else "No voxel gave an estimate."
+        f"Median {', '.join(medians)}, over {counted(good, 'good voxel')}." if good else "No voxel gave an estimate."
     )
-    title = f"Fit of {maps.scan.model.name}"
-    return render(title, headline, notes, sections, methods.fit_methods(maps, summary), command)
+    return render(
+        f"Fit of {maps.scan.model.name}", headline, notes, sections, methods.fit_methods(maps, summary), command
+    )
 
 
 def comparison_page(comparison: Comparison, *, affine: np.ndarray | None = None, command: str | None = None) -> str:
-    """Maps beside their reference or one another. `affine` takes voxel indices to RAS millimetres."""
-    images = compared(comparison)
+    """Maps beside their reference or one another. `affine` stands in for the comparison's own."""
+    images, summary = compared(comparison), comparison.summary()
     present = np.any([np.isfinite(values) for values in images.values()], axis=0)
     readings = {labelled(label, comparison.unit): (values, None) for label, values in images.items()}
-    viewer = Viewer(Layout.of(present.shape, affine), comparison_views(comparison), readings, present)
+    layout = Layout.of(present.shape, comparison.affine if affine is None else affine)
+    viewer = Viewer(layout, comparison_views(comparison), readings, present)
     sections = [
         Section("Maps", "Click a voxel, or use the arrow keys, to see its values.", viewer=viewer),
-        Section("Values", figure=figures.histograms(comparison), blocks=comparison_blocks(comparison.summary())),
+        Section("Values", figure=figures.histograms(comparison), blocks=comparison_blocks(summary)),
     ]
-    headline = f"{comparison.name} in {', '.join(comparison.maps)}."
-    if comparison.repeatability:
-        headline = f"{comparison.name} varies by {percent(comparison.repeatability.voxelwise)} between the maps."
     if comparison.error:
-        errors = ", ".join(f"{percent(scores.mnae)} for {label}" for label, scores in comparison.error.items())
-        headline = f"Mean relative error of {comparison.name} against the reference: {errors}."
         caption = "One dot a voxel, for up to 4,000 of them. The line is perfect agreement."
         sections.append(Section("Agreement", caption, figures.agreement(comparison)))
     if comparison.regression:
         sections.append(Section("Rate against concentration", figure=figures.regression(comparison)))
-    title = f"Comparison of {comparison.name}"
-    return render(title, headline, comparison.notes, sections, methods.comparison_methods(comparison), command)
+    title, headline = f"Comparison of {comparison.name}", _comparison_headline(comparison)
+    return render(title, headline, summary["notes"], sections, methods.comparison_methods(comparison), command)
 
 
-def _evidence(evidence: DesignCurves, blocks: Sequence[str | TextTable]) -> list[Section]:
-    timing = evidence.against_time()
+def _precision(evaluation: Evaluation, name: str) -> str:
+    bound = f"{name} to {percent(evaluation.relative_sd.get(name))}"
+    if error := evaluation.error.get(name):
+        return f"{bound} ({evaluation.estimator}: {percent(error.mnae)} mean relative error)"
+    return bound
+
+
+def _comparison_headline(comparison: Comparison) -> str:
+    if comparison.error:
+        errors = ", ".join(f"{percent(scores.mnae)} for {label}" for label, scores in comparison.error.items())
+        return f"Mean relative error of {comparison.name} against the reference: {errors}."
+    if comparison.repeatability:
+        return f"{comparison.name} varies by {percent(comparison.repeatability.voxelwise)} between the maps."
+    return f"{comparison.name} in {', '.join(comparison.maps)}."
+
+
+def _design_sections(curves: DesignCurves, blocks: Sequence[Block]) -> list[Section]:
     across = "The Cramér-Rao bound on the standard deviation (SD), with the other parameters at their typical values."
-    shaded = any(name in evidence.assumptions.ranges for name in evidence.assumptions.roles.targets)
+    if set(curves.assumptions.roles.targets) & set(curves.assumptions.ranges):
+        across += " The prior is shaded."
     moved = (
         f"The bound when one quantity goes to the ends of its range, or {NUDGE:.0%} from its one assumed value. "
         "It leaves out the bias from fitting with a wrong fixed value."
     )
+    timing = _TIMINGS[curves.against_time.kind]
     return [
-        Section("Schedule", "Dots are measurements, on the noise-free signal.", figures.schedule(evidence), blocks),
-        Section(
-            "Error across tissue", across + " The prior is shaded." * shaded, figures.error_across_tissue(evidence)
-        ),
-        Section("Precision against scan time", _TIMINGS[timing.kind], figures.precision_against_time(timing)),
-        Section("Sensitivity to the assumptions", moved, figures.sensitivity(evidence)),
+        Section("Schedule", "Dots are measurements, on the noise-free signal.", figures.schedule(curves), blocks),
+        Section("Error across tissue", across, figures.error_across_tissue(curves)),
+        Section("Precision against scan time", timing, figures.precision_against_time(curves)),
+        Section("Sensitivity to the assumptions", moved, figures.sensitivity(curves)),
     ]
 
 
@@ -172,21 +168,22 @@ def _assumptions(summary: Mapping[str, Any]) -> Section:
 
 
 def _data_tables(maps: Maps, summary: Mapping[str, Any]) -> list[TextTable]:
-    def text(value: Any) -> str:
-        return ", ".join(map(text, value)) if isinstance(value, list | tuple) else str(value)
-
-    facts = [[key.replace("_", " "), text(x)] for key, x in summary.get("data", {}).items() if x not in (None, "", [])]
-    declared = maps.scan.model.settings
-    facts += [
-        [labelled(name, declared[name].unit), methods.setting_text(x, 64)] for name, x in summary["settings"].items()
-    ]
+    read = {key: value for key, value in summary.get("data", {}).items() if value not in (None, "", [])}
+    facts = [[key.replace("_", " "), _text(value)] for key, value in read.items()]
+    for name, values in summary["settings"].items():
+        facts.append([labelled(name, maps.scan.model.units[name]), methods.setting_text(values, _LONGEST_SETTING)])
     tables = [TextTable("What was fitted", ["quantity", "value"], facts)]
     if motions := summary.get("motion"):
-        rows = [
-            [str(index), *(", ".join(f"{x:.2f}" for x in m[key]) for key in ("translation_mm", "rotation_deg"))]
-            if m["measured"]
-            else [str(index), "not measured", "not measured"]
-            for index, m in enumerate(motions, 1)
-        ]
+        rows = [[str(index), *_motion_cells(motion)] for index, motion in enumerate(motions, 1)]
         tables.append(TextTable("Motion that was corrected", ["measurement", "shift (mm)", "rotation (°)"], rows))
     return tables
+
+
+def _motion_cells(motion: Mapping[str, Any]) -> list[str]:
+    if not motion["measured"]:
+        return ["not measured", "not measured"]
+    return [", ".join(f"{value:.2f}" for value in motion[key]) for key in ("translation_mm", "rotation_deg")]
+
+
+def _text(value: object) -> str:
+    return ", ".join(map(_text, value)) if isinstance(value, list | tuple) else str(value)

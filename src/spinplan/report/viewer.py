@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from spinplan.core.abscissa import abscissa
 from spinplan.core.status import Status
 from spinplan.report.anatomy import Anatomy
-from spinplan.report.design_figures import abscissa_label
 from spinplan.report.layers import Layer, Views
 from spinplan.report.layout import Layout, central
 from spinplan.report.traces import Traces
@@ -170,7 +170,7 @@ def _packed_traces(traces: Traces, voxels: np.ndarray) -> dict[str, object]:
         "scales": _encoded(scales.T.astype("<f4")),
         "traces": _encoded(np.moveaxis(differences, 0, -1).astype("<i2")),
         "plot": {
-            "label": abscissa_label(scan),
+            "label": abscissa(scan).label,
             "channels": scan.model.channels or ["data"],
             "measured": measured.tolist(),
             "drawn": drawn.tolist(),

@@ -1,7 +1,6 @@
-"""Publishing and withdrawing the files of one series, or of the whole study."""
+"""Withdrawing the files of one series, or of the whole study."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from spinplan.base.errors import InputError
@@ -15,11 +14,6 @@ def digest(path: Path) -> str:
         return digest_of(path)
 
 
-def publishing(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> AbstractContextManager[Path]:
-    """A staging folder whose files replace those of `kind` in `folder`. Series that share a folder take turns."""
-    return output_folder(folder, kind=kind, inputs=inputs)
-
-
 def withdraw(folder: Path, kind: str) -> list[str]:
     """Remove what an earlier run wrote, and give a note for each file that is hidden in place of being removed.
 
@@ -28,7 +22,7 @@ def withdraw(folder: Path, kind: str) -> list[str]:
     earlier = written_files(folder, kind)
     if earlier:
         # Publishing nothing removes every earlier file that is unchanged.
-        with suppress(InputError), publishing(folder, kind):
+        with suppress(InputError), output_folder(folder, kind=kind):
             pass
     notes = []
     for path in filter(Path.is_file, sorted(earlier)):

@@ -1,7 +1,7 @@
 """The files that describe the whole study: the table of regions, the index page and the summary."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,11 @@ import numpy as np
 
 from spinplan import __version__
 from spinplan.base.errors import InputError
-from spinplan.base.text import TextTable, number, to_html
-from spinplan.io.outputs import write_csv, write_json, written_files
+from spinplan.base.progress import quoted_command
+from spinplan.base.text import Block, TextTable, number, to_html
+from spinplan.io.outputs import output_folder, write_csv, write_json, written_files
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.flags import by_region, find_flags
-from spinplan.study.folders import publishing
 from spinplan.study.records import SeriesRecord
 
 KIND = "batch"
@@ -37,7 +37,16 @@ th, td { text-align: left; vertical-align: top; padding: .25rem 1rem .25rem 0; b
 
 @dataclass(frozen=True)
 class Overview:
-    """The state of a study after a run. `records` and `failures` go by the name of a series; `fitted` ones are new."""
+    """The state of a study after a run.
+
+    Attributes:
+        model: The name of the model.
+        series: All that the dataset has for it.
+        records: For each series with current maps, by its name, their statistics, protocol and notes.
+        failures: For each that failed, the cause.
+        fitted: The names of those that this run fitted.
+        notes: What a reader should know of the study as a whole.
+    """
 
     model: str
     series: Sequence[BidsSeries]
@@ -62,7 +71,7 @@ class Overview:
             "notes": list(self.notes),
         }
 
-    def blocks(self) -> list[str | TextTable]:
+    def blocks(self) -> list[Block]:
         """The counts, the flags and the spread of each region, for the terminal and the page alike."""
         spread = []
         for (parameter, region), group in by_region(self.records).items():
@@ -87,40 +96,48 @@ def check_overview(output: Path) -> None:
     """Refuse, before any long work, a folder in which another program's file has one of these names."""
     for path in {output / name for name in _FILES} - written_files(output, KIND):
         if os.path.lexists(path):
-            raise InputError(f"{path} exists, and spinplan batch did not write it. Give -o another folder.")
+            raise InputError(f"{path} exists, and spinplan batch did not write it. Give `output` another folder.")
 
 
-def write_overview(output: Path, overview: Overview, command: str | None) -> None:
-    """Write the table and the summary, and the page if there is a `command` to show on it."""
+def write_overview(output: Path, overview: Overview, report: bool) -> None:
+    """Write the table and the summary, and with `report` the page."""
     suffixes = sorted({suffix for record in overview.records.values() for suffix in record.unofficial})
     ignored = [*(f"/{name}" for name in _FILES), *(f"*_{suffix}.*" for suffix in suffixes)]
-    with publishing(output, KIND) as staging:
+    with output_folder(output, kind=KIND) as staging:
         write_csv(staging / "regions.csv", _COLUMNS.split(), _rows(overview))
         write_json(staging / "summary.json", overview.summary())
         if output / _IGNORED in written_files(output, KIND) or not os.path.lexists(output / _IGNORED):
             (staging / _IGNORED).write_text("\n".join(ignored) + "\n", encoding="utf-8")
-        if command is not None:
-            (staging / "index.html").write_text(_page(overview, command), encoding="utf-8", errors="replace")
+        if report:
+            (staging / "index.html").write_text(_page(overview, quoted_command()), encoding="utf-8", errors="replace")
 
 
-def _rows(overview: Overview) -> list[list[Any]]:
-    rows = []
-    for series in overview.series:
-        for s in overview.records[series.name].statistics if series.name in overview.records else ():
-            figures = [None if x is None else np.float32(x * s.scale) for x in (s.mean, s.sd, s.median, *s.quartiles)]
-            where = [series.subject, series.visit, series.name, s.map, s.written_unit, s.label, s.name]
-            rows.append([*where, s.voxels, s.valid, *figures, "yes" if series.name in overview.flags else "no"])
-    return rows
+def _rows(overview: Overview) -> Iterator[list[object]]:
+    for series in (series for series in overview.series if series.name in overview.records):
+        flagged = "yes" if series.name in overview.flags else "no"
+        for region in overview.records[series.name].statistics:
+            where = [
+                series.subject,
+                series.visit,
+                series.name,
+                region.map,
+                region.written_unit,
+                region.label,
+                region.name,
+            ]
+            figures = (region.mean, region.sd, region.median, *region.quartiles)
+            scaled = [None if figure is None else np.float32(figure * region.scale) for figure in figures]
+            yield [*where, region.voxels, region.valid, *scaled, flagged]
 
 
-def _page(overview: Overview, command: str) -> str:
+def _page(overview: Overview, command: str | None) -> str:
     counts, *tables = overview.blocks()
-    figures = [
-        [name, s.map, s.name, f"{s.valid:,} of {s.voxels:,}", f"{number(s.median)} {s.unit}", number(s.sd), mark]
-        for name, record in overview.records.items()
-        for mark in ["flagged" * (name in overview.flags)]
-        for s in record.statistics
-    ]
+    figures = []
+    for name, record in overview.records.items():
+        mark = "flagged" if name in overview.flags else ""
+        for region in record.statistics:
+            good, median = f"{region.valid:,} of {region.voxels:,}", f"{number(region.median)} {region.unit}"
+            figures.append([name, region.map, region.name, good, median, number(region.sd), mark])
     noted: dict[str, list[str]] = {}
     for name, record in overview.records.items():
         for note in record.notes:
@@ -133,6 +150,6 @@ def _page(overview: Overview, command: str) -> str:
         *tables,
         TextTable("Each series", ["series", "map", "region", "good voxels", "median", "SD", ""], figures),
         TextTable("Notes", ["note", "series"], notes),
-        f"Made by spinplan {__version__}: {command}",
+        f"Made by spinplan {__version__}" + (f": {command}" if command else "."),
     ]
     return _PAGE.replace("BODY", to_html([block for block in blocks if isinstance(block, str) or block.rows]))

@@ -13,7 +13,7 @@ from spinplan.base.errors import InputError
 from spinplan.io.text import read_json
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.folders import digest
-from spinplan.study.job import Job
+from spinplan.study.job import SeriesJob
 
 _ENDING = ".record.json"
 _FOLDERS = re.compile(r"(?<![\w.°²])(?:[A-Za-z]:|~|\.\.?)?(?:[/\\][^/\\\s]+)+[/\\]")
@@ -67,23 +67,24 @@ def load_record(path: Path) -> SeriesRecord | None:
         return None
 
 
-def fingerprint(series: BidsSeries, job: Job) -> str:
+def fingerprint(series: BidsSeries, job: SeriesJob) -> str:
     """A digest of all that decides the maps. It goes by content, so copying or moving a study changes nothing."""
-    options, named = job.choices(series)
-    contents = [[path.name, digest(path)] for path in (*series.files, *named)]
-    return hashlib.sha256(json.dumps([__version__, options, contents]).encode()).hexdigest()
+    contents = [[path.name, digest(path)] for path in (*series.files, *job.files(series))]
+    return hashlib.sha256(json.dumps([__version__, job.choices(series), contents], sort_keys=True).encode()).hexdigest()
 
 
-def current_record(series: BidsSeries, job: Job, output: Path) -> SeriesRecord | None:
+def current_record(series: BidsSeries, job: SeriesJob, output: Path) -> SeriesRecord | None:
     """The series' record, if its inputs, options and outputs are all as they were."""
     folder = output / series.folder
     record = None if series.fault else load_record(folder / record_name(series))
+    if record is None:
+        return None
     try:
-        if record and record.fingerprint == fingerprint(series, job):
-            return record if all(digest(folder / name) == was for name, was in record.outputs.items()) else None
-    except InputError:
-        pass
-    return None
+        is_current = record.fingerprint == fingerprint(series, job)
+        is_current = is_current and all(digest(folder / name) == was for name, was in record.outputs.items())
+    except InputError:  # A file is gone.
+        return None
+    return record if is_current else None
 
 
 def without_folders(text: str, *roots: Path) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError
-from spinplan.core.status import Status
+from spinplan.io.outputs import output_folder
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.derivative import write_series
-from spinplan.study.folders import publishing, withdraw
-from spinplan.study.job import Job
+from spinplan.study.folders import withdraw
+from spinplan.study.job import SeriesJob
 from spinplan.study.records import SeriesRecord, fingerprint, without_folders
 
 # A fit uses every core by itself, and the working folder belongs to the whole process.
@@ -22,7 +22,7 @@ _ONE_AT_A_TIME = threading.Lock()
 class Task:
     """A job with its folders. `origin` is where the command ran, from which paths in its options start."""
 
-    job: Job
+    job: SeriesJob
     root: Path
     output: Path
     origin: Path
@@ -47,12 +47,13 @@ class Task:
         notes = self.withdraw(series)
         # Taken before the fit, so that a file which changes meanwhile is fitted again next time.
         taken = fingerprint(series, self.job)
-        fitted = self.job(series)
-        if not (fitted.maps.status == Status.OK).any():
-            counts = [f"{count:,} {label}" for label, count in fitted.maps.summary()["voxels"].items() if count]
-            raise InputError(f"No voxel gave an estimate: {', '.join(counts)}.")
-        fitted = replace(fitted, notes=[without_folders(note, self.root) for note in (*series.notes, *fitted.notes)])
-        inputs = [*series.files, *self.job.choices(series)[1]]
-        with publishing(self.output / series.folder, series.name, inputs) as staging:
-            record = write_series(staging, series, fitted, self.root, taken)
+        maps = self.job(series)
+        if maps.failure:
+            raise InputError(maps.failure)
+        kept = [without_folders(as_options(note), self.root) for note in (*series.notes, *maps.notes)]
+        with output_folder(
+            self.output / series.folder, kind=series.name, inputs=[*series.files, *maps.files]
+        ) as staging:
+            maps = replace(maps, notes=tuple(kept))
+            record = write_series(staging, series, maps, self.root, taken, numbered=self.job.has_labels(series))
         return record.model_copy(update={"notes": [*record.notes, *notes]})

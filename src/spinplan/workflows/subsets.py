@@ -1,73 +1,176 @@
-"""Short scans against a long one."""
+"""`compare_subsets`: short scans against the long one that they are part of."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from spinplan.analysis.comparison import Comparison, compare
+from spinplan.analysis.comparison import Comparison, compare_arrays
 from spinplan.base.errors import InputError
 from spinplan.base.progress import track
+from spinplan.base.signatures import takes_fields_of
+from spinplan.base.text import joined, schedule
 from spinplan.core.scan import Scan
-from spinplan.fitting.fit import fit
+from spinplan.declaration.quantities import Values
+from spinplan.fitting.fit import fit_array
+from spinplan.fitting.maps import Maps
+from spinplan.fitting.options import FitOptions
+from spinplan.io.tables.numbers import read_numbers, source_files
+from spinplan.planning.plan import Plan
+from spinplan.workflows.acquisition import Acquisition, GridImages
+from spinplan.workflows.comparing import ConcentrationOption, save_comparison
+from spinplan.workflows.fit_inputs import loaded_options
+from spinplan.workflows.fitting import MappingOptions, acquired
+from spinplan.workflows.given_values import GivenValues
+from spinplan.workflows.model_source import ModelOrPlan, ModelSource
+from spinplan.workflows.output import OutputOptions
+from spinplan.workflows.reading import Data
+
+#: Indices from 0; values by setting; a plan, a saved plan or a scan; "linear:COUNT" or "log:COUNT"; or typed values.
+Subset = Sequence[int] | np.ndarray | Values | Plan | Scan | str | Path
+
+#: Headers round, so a measurement has a wanted value within this share of it.
+_ROUNDING = 2e-3
 
 
-def compare_subsets(
-    scan: Scan,
-    data: Any,
-    subsets: Mapping[str, Sequence[int] | np.ndarray],
-    *,
-    fitting: Mapping[str, Any] | None = None,
-    **options: Any,
-) -> Comparison:
-    """Score fits of some measurements, by index, against the fit of all (Zibetti and others, Tables 2 and 3).
+@dataclass(frozen=True)
+class SubsetRequest(ConcentrationOption, MappingOptions, OutputOptions):
+    """The arguments of `compare_subsets`.
 
-    `fitting` holds arguments of `fit`, and `options` those of `compare`. Every subset is given the noise that the
-    whole scan shows, since a few measurements show it poorly.
+    Attributes:
+        scan: The model, scan or plan of the long scan, as for `fit`.
+        data: Its data, as for `fit`.
+        subsets: As a list or by label. Each is the indices of measurements, from 0; their values by setting, as in
+            {"te": [10, 70, 80]}; a plan; or "linear:COUNT" or "log:COUNT" for the nearest to that spacing.
     """
-    arguments: dict[str, Any] = {"mask": options.get("mask"), **(fitting or {})}
-    whole = fit(scan, data, **{key: value for key, value in arguments.items() if key != "estimator"})
-    if arguments.get("noise_map") is None:
-        arguments |= {"noise": whole.noise, "noise_roi": None, "noise_from": None}
+
+    scan: ModelOrPlan | Acquisition
+    data: Data | None = None
+    subsets: Mapping[str, Subset] | Sequence[Subset] = ()
+
+
+@takes_fields_of(SubsetRequest)
+def compare_subsets(request: SubsetRequest) -> Comparison:
+    """Score fits of some measurements against the fit of all (Zibetti and others, Tables 2 and 3).
+
+    Every subset is given the noise that the whole scan shows, since a few measurements show it poorly. An
+    `estimator` fits the subsets only.
+    """
+    request.check_output()
+    source, acquisition = acquired(request.scan, request.data, request)
+    scan, data = acquisition.scan, acquisition.data
+    images = GridImages(acquisition.grid, acquisition.affine)
+    given = replace(GivenValues.of(source, request.units), model=scan.model)
+    options = loaded_options(request, source, acquisition, given, images)
+    whole = fit_array(scan, data, replace(options, estimator=None))
+    chosen = _chosen(request, whole.scan, given)
+
     name = whole.targets[0]
-    maps = {
-        label: fit(scan.select(indices), np.asarray(data)[..., list(indices)], **arguments)[name]
-        for label, indices in track(subsets.items(), "Fitting subsets", len(subsets))
-    }
-    result = compare(maps, reference=whole[name], name=name, unit=whole.unit(name), **options)
-    return replace(result, repeatability=None, notes=whole.notes)  # subsets of one scan are not repeats of it
+    fits = track(chosen.items(), "Fitting subsets", len(chosen))
+    comparison = compare_arrays(
+        {label: fit_array(scan, data, _for_subset(options, whole, indices))[name] for label, indices in fits},
+        reference=whole[name],
+        mask=None if options.mask is None else np.reshape(np.asarray(options.mask), acquisition.grid),
+        labels=images.read(request.labels, "labels", "The label image"),
+        names=request.label_names(images.files),
+        concentrations=request.label_concentrations(images.files),
+        name=name,
+        unit=whole.unit(name),
+    )
+    comparison = replace(
+        comparison,
+        repeatability=None,  # Subsets of one scan are not repeats of it.
+        notes=(*acquisition.notes, *images.notes, *whole.notes),
+        affine=acquisition.affine,
+        facts=acquisition.facts,
+        files=(*acquisition.files, *given.files, *images.files),
+    )
+    save_comparison(comparison, request)
+    return comparison
 
 
-def subset_of(scan: Scan, wanted: Mapping[str, Any]) -> np.ndarray:
+def subset_of(scan: Scan, wanted: Values) -> np.ndarray:
     """The indices of the measurements that have the `wanted` settings. Each measurement can be used once."""
-    columns = np.broadcast_arrays(*(np.ravel(values) for values in wanted.values()))
-    have = np.array([scan.arrays[name] for name in wanted])
-    chosen: list[int] = []
-    for values in np.transpose(columns):
-        matches = [
-            i for i in np.flatnonzero(np.isclose(have.T, values, rtol=2e-3, atol=0).all(axis=1)) if i not in chosen
-        ]
-        if not matches:
+    if others := [name for name in wanted if name not in scan.varying_settings]:
+        raise InputError(f"{others[0]} does not tell the measurements of this scan apart.")
+    played = np.column_stack([scan.arrays[name] for name in wanted])
+    is_unused = np.ones(scan.count, bool)
+    chosen = []
+    for values in np.column_stack(np.broadcast_arrays(*map(np.ravel, wanted.values()))):
+        matches = np.flatnonzero(np.isclose(played, values, rtol=_ROUNDING, atol=0).all(axis=1) & is_unused)
+        if not len(matches):
             asked = ", ".join(f"{name} = {value:g}" for name, value in zip(wanted, values, strict=True))
             raise InputError(
-                f"The data has no unused measurement with {asked}; it has {', '.join(f'{x:g}' for x in have[0])}. "
-                "Design on those values, with --vary NAME=LIST --no-repeats."
+                f"The data has no unused measurement with {asked}; it has {schedule(played[:, 0], scan.count)}. "
+                'Design on those values, with `vary={"NAME": LIST}` and `repeats=False`.'
             )
-        chosen.append(int(matches[0]))
+        chosen.append(matches[0])
+        is_unused[matches[0]] = False
     return np.array(chosen)
 
 
 def spaced_subset(scan: Scan, count: int, logarithmic: bool) -> np.ndarray:
-    """The indices of `count` measurements nearest to even, or geometric, spacing of the setting that varies."""
-    values = max(
-        (x for name, x in scan.arrays.items() if scan.model.settings[name].per == "measurement"),
-        key=lambda x: len(set(x)),
-    )
-    if not 1 < count <= len(values):
-        raise InputError(f"A subset has from 2 to {len(values)} measurements; got {count}.")
+    """The indices of `count` measurements nearest to even, or geometric, spacing of the main setting."""
+    if not 1 < count <= scan.count:
+        raise InputError(f"A subset has from 2 to {scan.count} measurements; got {count}.")
+    values = scan.arrays[_main_setting(scan)]
     positions = np.log(np.maximum(values, values[values > 0].min() / 2)) if logarithmic else values
     chosen: list[int] = []
     for wanted in np.linspace(positions.min(), positions.max(), count):
-        chosen.append(next(int(i) for i in np.argsort(abs(positions - wanted), kind="stable") if i not in chosen))
+        by_distance = np.argsort(abs(positions - wanted), kind="stable").tolist()
+        chosen.append(next(index for index in by_distance if index not in chosen))
     return np.array(chosen)
+
+
+def _for_subset(options: FitOptions, whole: Maps, indices: np.ndarray) -> FitOptions:
+    left_out = ~np.isin(np.arange(whole.scan.count), indices)
+    left_out[np.array(whole.excluded, int) - 1] = True
+    options = replace(options, exclude=left_out)
+    if options.noise_map is not None:
+        return options
+    return replace(options, noise=whole.noise, noise_roi=None, noise_from=None)
+
+
+def _chosen(request: SubsetRequest, scan: Scan, given: GivenValues) -> dict[str, np.ndarray]:
+    """The indices of each subset, by its label."""
+    if not len(request.subsets):
+        raise InputError("Give `subsets`.")
+    if isinstance(request.subsets, Mapping):
+        return {label: _indices(subset, scan, request, given)[1] for label, subset in request.subsets.items()}
+    chosen = {}
+    for subset in request.subsets:
+        kind, indices = _indices(subset, scan, request, given)
+        values = scan.arrays[scan.main_setting][indices] if scan.main_setting else indices + 1
+        chosen[f"{kind} ({schedule(values, scan.count)})"] = indices
+    return chosen
+
+
+def _indices(subset: Subset, scan: Scan, request: SubsetRequest, given: GivenValues) -> tuple[str, np.ndarray]:
+    """How a subset was chosen, and its indices."""
+    if isinstance(subset, Mapping):
+        return "chosen", subset_of(scan, given.settings(subset))
+    if not isinstance(subset, str | Path | Plan | Scan):
+        indices = np.asarray(subset)
+        if indices.dtype.kind not in "iu" or not np.all((indices >= -scan.count) & (indices < scan.count)):
+            raise InputError(f"A subset's indices run from 0 to {scan.count - 1}; got {indices.tolist()}.")
+        return "chosen", indices % scan.count
+    kind, _, count = str(subset).partition(":")
+    if kind in ("linear", "log"):
+        if not count.strip().isdecimal():
+            raise InputError(f"A subset takes {kind}:COUNT, with a whole number; got {subset!r}.")
+        return kind, spaced_subset(scan, int(count), kind == "log")
+    if isinstance(subset, str) and not source_files(subset) and not Path(subset).exists():
+        return "chosen", subset_of(scan, {_main_setting(scan): read_numbers(subset)})
+    source = ModelSource(subset, request.user_model if isinstance(subset, str | Path) else None)
+    given.files += source.files
+    _main_setting(scan)
+    if source.scan is None or not set(scan.varying_settings) <= set(source.scan.settings):
+        raise InputError(f"{subset} is not a plan that sets {joined(scan.varying_settings)}.")
+    return "designed", subset_of(scan, {name: source.scan.settings[name] for name in scan.varying_settings})
+
+
+def _main_setting(scan: Scan) -> str:
+    if scan.main_setting is None:
+        raise InputError(f"No setting tells the measurements of {scan.model.name} apart. Choose them by index.")
+    return scan.main_setting

@@ -1,8 +1,7 @@
 """The first of two steps: the input function and the shared parameters, from the mean of a region."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
@@ -13,18 +12,33 @@ from spinplan.base.engine import Array, compiled
 from spinplan.base.errors import InputError
 from spinplan.base.threads import one_blas_thread
 from spinplan.core.scan import Scan
-from spinplan.declaration.model import INPUT, Model, Values
-from spinplan.fitting.kernel.dictionary import candidates
+from spinplan.declaration.model import INPUT, Model
+from spinplan.declaration.quantities import Values
+from spinplan.fitting.kernel.candidates import candidates
 from spinplan.fitting.problem import FitProblem
-from spinplan.fitting.voxels import NOISE_MAP, Voxels
-from spinplan.noise import Complex, Gaussian, Noise, in_phase
+from spinplan.fitting.voxels import Voxels
+from spinplan.noise import Gaussian, Level, Noise, in_phase
 
 _STARTS = 12
+#: A start on a bound sticks there, so the input starts at least this share of its peak above zero.
+_LIFT = 1e-3
+#: An estimate is at a bound within this share of its own size.
+_AT_BOUND = 1e-4
+
+Unknowns = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class InputRegion:
-    """The mean data of some voxels of one experiment, (channels, frames), and what is known about them."""
+    """The voxels of one experiment that give its input function.
+
+    Attributes:
+        scan: The model and the settings.
+        mean: Their mean data, (channels, frames); NaN where a sample is left out of all of them.
+        voxels: How many they are.
+        noise: That of one voxel's real data.
+        known: The values that are held in the region.
+    """
 
     scan: Scan
     mean: np.ndarray
@@ -37,11 +51,28 @@ class InputRegion:
         """The region that `voxels` make up."""
         voxels = voxels.seen_by(problem.noise).usable()
         if not len(voxels):
-            raise InputError("The region for the input function holds no voxel with data. Check --input-roi.")
-        own = {name: values.mean() for name, values in voxels.maps.items() if name != NOISE_MAP}
-        known = {name: float(value) for name, value in {**problem.known, **own}.items()}
-        noise = (Gaussian if problem.noise is Complex else problem.noise)(sigma=problem.sigma.tolist())
-        return cls(problem.scan, in_phase(voxels.parts()).mean(axis=-1), len(voxels), noise, known)
+            raise InputError("The region for the input function holds no voxel with data. Check `input_roi`.")
+        mean = in_phase(voxels.parts()).mean(axis=-1)
+        if voxels.kept is not None:
+            share = voxels.kept.mean(axis=0)
+            mean = mean / np.where(share > 0, share, np.nan)
+        known = {**problem.known, **{name: values.mean() for name, values in voxels.known.items()}}
+        noise = problem.noise.without_phase().at(Level(sigma=problem.sigma.tolist()))
+        return cls(problem.scan, mean, len(voxels), noise, {name: float(value) for name, value in known.items()})
+
+    @property
+    def sigma(self) -> np.ndarray:
+        """That of one voxel, for each channel."""
+        return self.noise.sigmas(self.scan.channels)
+
+    @property
+    def data(self) -> np.ndarray:
+        """The mean, flat, with zero for a sample that is left out."""
+        return np.nan_to_num(self.mean).ravel()
+
+    def weights(self, voxels: int) -> np.ndarray:
+        """One over the noise of each sample of `data`, were it the mean of so many voxels."""
+        return np.where(np.isnan(self.mean), 0, np.sqrt(voxels) / self.sigma[:, None]).ravel()
 
 
 @dataclass(frozen=True)
@@ -49,150 +80,150 @@ class InputEstimate:
     """What the first step found for one experiment.
 
     Attributes:
+        region: The voxels that it was found from.
         values: The input function (frames), and each parameter of the region.
-        roots: For each estimate, R such that the joint covariance is R Rᵀ.
-        fitted: The model's curves for the region, (channels, frames).
+        sd: The standard error of each value that was estimated.
+        residual: The misfit of the region's curves, as a fraction of their size.
+        roots: For each estimate, R such that the joint covariance is R Rᵀ. They are not saved.
         at_bound: The parameters that ended at a bound.
     """
 
     region: InputRegion
-    values: Mapping[str, np.ndarray]
-    roots: Mapping[str, np.ndarray]
-    fitted: np.ndarray
-    at_bound: tuple[str, ...]
-
-    @property
-    def sd(self) -> dict[str, np.ndarray]:
-        """The standard error of each estimate."""
-        return {name: np.linalg.norm(root, axis=-1) for name, root in self.roots.items()}
-
-    @property
-    def residual(self) -> float:
-        """The misfit of the region's curves, as a fraction of their size."""
-        return float(np.linalg.norm(self.fitted - self.region.mean) / np.linalg.norm(self.region.mean))
-
-    def second_step(self, problem: FitProblem, shared: Sequence[str]) -> FitProblem:
-        """`problem` with the input function and the `shared` parameters known."""
-        known = {**problem.known, **{name: self.values[name] for name in (INPUT, *shared)}}
-        return replace(problem, known=known, free=tuple(name for name in problem.free if name not in shared))
+    values: Unknowns
+    sd: Unknowns
+    residual: float
+    roots: Unknowns = field(default_factory=dict)
+    at_bound: tuple[str, ...] = ()
 
 
-def estimate_inputs(
-    problem: FitProblem, regions: Sequence[InputRegion], parametric: bool = False
-) -> list[InputEstimate]:
+def estimate_inputs(problem: FitProblem, regions: Sequence[InputRegion], parametric: bool) -> list[InputEstimate]:
     """Fit the regions together, each with its own input function and with one value of every shared parameter.
 
     The input is free but not negative, or with `parametric` has the model's form. Parameters that it can
     mimic are held at their typical values unless they are known (Maidens and others, section V-D).
     """
     model = problem.model
-    anchors = {name: model.parameters[name].centre for name in problem.free if model.parameters[name].anchor}
+    assert model.input is not None
+    anchors = {name: model.parameters[name].centre for name in problem.free if name in model.input.anchors}
     names = [name for name in problem.free if name not in anchors]
     regions = [replace(region, known={**anchors, **region.known}) for region in regions]
     with one_blas_thread():
         starts = [_start(problem, region, names) for region in regions]
         if parametric:
             starts = [_in_form(region, start) for region, start in zip(regions, starts, strict=True)]
-        return _refine(problem, regions, starts)
+        return _JointFit(problem, regions, starts).solve()
 
 
-def _start(problem: FitProblem, region: InputRegion, names: Sequence[str]) -> dict[str, Any]:
+def _start(problem: FitProblem, region: InputRegion, names: Sequence[str]) -> Unknowns:
     """The best of a few values across the bounds. The signal is linear in the input, which is solved for each."""
-    scan, values = region.scan, candidates(problem, names, _STARTS)
-    weight = np.repeat(1 / region.noise.sigmas(scan.channels), scan.count)
-    results = []
+    scan, weights = region.scan, region.weights(1)
+    values = candidates(problem, names, _STARTS)
+    attempts = []
     for index in range(_STARTS):
-        unknown = {**{name: np.asarray(values[name][index]) for name in names}, INPUT: np.ones(scan.count)}
-        slopes = _curves(scan.model, Gaussian, unknown, region.known, scan.arrays, np.ones(scan.channels))[1]
-        curve, misfit = scipy.optimize.nnls(
-            slopes[INPUT] * weight[:, None], region.mean.ravel() * weight, maxiter=100 * scan.count
-        )
-        results.append((misfit, index, {**unknown, INPUT: curve + 1e-3 * curve.max()}))
-    best = min(results)[2]
+        unknown = {name: np.asarray(values[name][index]) for name in names} | {INPUT: np.ones(scan.count)}
+        _, slopes = _curves(scan.model, Gaussian(), unknown, region.known, scan.arrays, np.ones(scan.channels))
+        matrix = slopes[INPUT] * weights[:, None]
+        curve, misfit = scipy.optimize.nnls(matrix, region.data * weights, maxiter=100 * scan.count)
+        attempts.append((misfit, unknown | {INPUT: curve + _LIFT * curve.max()}))
+    _, best = min(attempts, key=lambda attempt: attempt[0])
     if not best[INPUT].any():
-        raise InputError("The region for the input function has no positive signal. Check --input-roi and the data.")
+        raise InputError("The region for the input function has no positive signal. Check `input_roi` and the data.")
     return best
 
 
-def _in_form(region: InputRegion, start: Mapping[str, Any]) -> dict[str, Any]:
+def _in_form(region: InputRegion, start: Unknowns) -> Unknowns:
     """A start with the typical parameters of the input's form in place of the input, scaled to the same area."""
     model = region.scan.model
-    form = {
-        name: np.asarray(model.parameters[name].centre) for name in model.input_parameters if name not in region.known
-    }
-    unknown = {**{name: value for name, value in start.items() if name != INPUT}, **form}
-    area = _input(model, unknown, region.known, region.scan.arrays)[0].sum()
-    return {
-        n: v * start[INPUT].sum() / area if n in form and model.parameters[n].amplitude else v
-        for n, v in unknown.items()
-    }
+    form = [name for name in model.input_parameters if name not in region.known]
+    unknown = {name: value for name, value in start.items() if name != INPUT}
+    unknown |= {name: np.asarray(model.parameters[name].centre) for name in form}
+    curve, _ = _input(model, unknown, region.known, region.scan.arrays)
+    amplitudes = [name for name in form if model.parameters[name].amplitude]
+    return unknown | {name: unknown[name] * start[INPUT].sum() / curve.sum() for name in amplitudes}
 
 
-def _refine(
-    problem: FitProblem, regions: Sequence[InputRegion], starts: Sequence[Mapping[str, Any]]
-) -> list[InputEstimate]:
-    model = problem.model
-    start: list[float] = []
-    bounds: list[tuple[float, float]] = []
-    places: list[dict[str, np.ndarray]] = []  # where each unknown of each experiment lies in the one vector
-    for values in starts:
-        place = {name: places[0][name] for name in values if places and name != INPUT and model.parameters[name].shared}
-        for name in (name for name in values if name not in place):
-            place[name] = len(start) + np.arange(values[name].size).reshape(values[name].shape)
-            start += list(values[name].flat)
-            bounds += [(0, np.inf) if name == INPUT else problem.limits(name)] * values[name].size
-        places.append(place)
+class _JointFit:
+    """The unknowns of several experiments as one vector. `places` says where those of each lie in it."""
 
-    def spread(slopes: Mapping[str, np.ndarray], place: Mapping[str, np.ndarray]) -> np.ndarray:
-        matrix = np.zeros((len(next(iter(slopes.values()))), len(start)))
+    def __init__(self, problem: FitProblem, regions: Sequence[InputRegion], starts: Sequence[Unknowns]) -> None:
+        assert problem.model.input is not None
+        self.model, self.regions = problem.model, regions
+        self.places: list[dict[str, np.ndarray]] = []
+        start: list[float] = []
+        bounds: list[tuple[float, float]] = []
+        scales: list[float] = []
+        for unknown in starts:
+            place = {}
+            for name, values in unknown.items():
+                if self.places and name in problem.model.input.shared:
+                    place[name] = self.places[0][name]
+                    continue
+                place[name] = len(start) + np.arange(values.size).reshape(values.shape)
+                start += list(values.flat)
+                bounds += [(0, np.inf) if name == INPUT else problem.limits(name)] * values.size
+                scales += [np.abs(values).max() or 1] * values.size
+            self.places.append(place)
+        self.lower, self.upper = np.transpose(bounds)
+        self.start, self.scale = np.clip(start, self.lower, self.upper), np.array(scales, float)
+
+    def solve(self) -> list[InputEstimate]:
+        found = scipy.optimize.least_squares(
+            lambda x: self._system(x)[0],
+            self.start,
+            lambda x: self._system(x)[1],
+            bounds=(self.lower, self.upper),
+            x_scale=self.scale,
+            ftol=1e-7,
+            max_nfev=300,
+        )
+        scaled = found.jac * self.scale
+        scatter = max(1, 2 * found.cost / max(len(found.fun) - len(self.start), 1))
+        strengths, axes = np.linalg.eigh(scaled.T @ scaled / scatter)
+        # A weak prior, as wide as the values themselves, keeps the error finite where no pulse saw the input.
+        root = self.scale[:, None] * axes / np.sqrt(np.maximum(strengths, 0) + 1)
+        return [self._estimate(found.x, root, *each) for each in zip(self.regions, self.places, strict=True)]
+
+    def _estimate(self, x: np.ndarray, root: np.ndarray, region: InputRegion, place: Unknowns) -> InputEstimate:
+        unknown = {name: x[where] for name, where in place.items()}
+        curve, slopes = _input(self.model, unknown, region.known, region.scan.arrays)
+        roots = {name: root[where] for name, where in place.items()} | {INPUT: self._jacobian(slopes, place) @ root}
+        misfit = (self._curves(x, region, place)[0] - region.data)[region.weights(1) > 0]
+        is_at_bound = np.minimum(x - self.lower, self.upper - x) < _AT_BOUND * self.scale
+        return InputEstimate(
+            region=region,
+            values={name: np.asarray(value) for name, value in region.known.items()} | unknown | {INPUT: curve},
+            sd={name: np.linalg.norm(each, axis=-1) for name, each in roots.items()},
+            residual=float(np.linalg.norm(misfit) / np.linalg.norm(region.data)),
+            roots=roots,
+            at_bound=tuple(name for name, where in place.items() if name != INPUT and is_at_bound[where]),
+        )
+
+    def _system(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted residuals of all experiments, and their Jacobian."""
+        residuals, rows = [], []
+        for region, place in zip(self.regions, self.places, strict=True):
+            mean, jacobian = self._curves(x, region, place)
+            weights = region.weights(region.voxels)
+            residuals.append((mean - region.data) * weights)
+            rows.append(jacobian * weights[:, None])
+        return np.concatenate(residuals), np.vstack(rows)
+
+    def _curves(self, x: np.ndarray, region: InputRegion, place: Unknowns) -> tuple[np.ndarray, np.ndarray]:
+        unknown = {name: x[where] for name, where in place.items()}
+        mean, slopes = _curves(self.model, region.noise, unknown, region.known, region.scan.arrays, region.sigma)
+        return mean, self._jacobian(slopes, place)
+
+    def _jacobian(self, slopes: Unknowns, place: Unknowns) -> np.ndarray:
+        """Derivatives by name, as the columns of the one vector."""
+        matrix = np.zeros((len(next(iter(slopes.values()))), len(self.start)))
         for name, where in place.items():
             matrix[:, where] = slopes[name]
         return matrix
 
-    def curves(
-        x: np.ndarray, region: InputRegion, place: Mapping[str, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, Any]:
-        scan, sigma = region.scan, region.noise.sigmas(region.scan.channels)
-        unknown = {name: x[where] for name, where in place.items()}
-        mean, slopes = _curves(model, type(region.noise), unknown, region.known, scan.arrays, sigma)
-        return mean, spread(slopes, place), np.repeat(np.sqrt(region.voxels) / sigma, scan.count)
-
-    def system(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts = [(curves(x, region, place), region.mean.ravel()) for region, place in zip(regions, places, strict=True)]
-        residual = np.concatenate([(mean - data) * weight for (mean, _, weight), data in parts])
-        return residual, np.vstack([slopes * weight[:, None] for (_, slopes, weight), _ in parts])
-
-    lower, upper = np.transpose(bounds)
-    scale = np.ones(len(start))
-    for where in (where for place in places for where in place.values()):
-        scale[where] = np.abs(np.array(start)[where]).max() or 1
-    options = {"bounds": (lower, upper), "x_scale": scale, "ftol": 1e-7, "max_nfev": 300}
-    found = scipy.optimize.least_squares(
-        lambda x: system(x)[0], np.clip(start, lower, upper), lambda x: system(x)[1], **options
-    )
-
-    # A weak prior, as wide as the values themselves, keeps the error finite where no pulse saw the input.
-    information = (
-        (found.jac * scale).T @ (found.jac * scale) / max(1, 2 * found.cost / max(len(found.fun) - len(start), 1))
-    )
-    strengths, axes = np.linalg.eigh(information)
-    root = scale[:, None] * axes / np.sqrt(np.maximum(strengths, 0) + 1)
-    edge = np.minimum(found.x - lower, upper - found.x) < 1e-4 * scale
-    estimates = []
-    for region, place in zip(regions, places, strict=True):
-        unknown = {name: found.x[where] for name, where in place.items()}
-        curve, slopes = _input(model, unknown, region.known, region.scan.arrays)
-        values = {**{name: np.asarray(value) for name, value in region.known.items()}, **unknown, INPUT: curve}
-        roots = {**{name: root[where] for name, where in place.items()}, INPUT: spread(slopes, place) @ root}
-        fitted = curves(found.x, region, place)[0].reshape(region.mean.shape)
-        at_bound = tuple(name for name, where in place.items() if name != INPUT and edge[where])
-        estimates.append(InputEstimate(region, values, roots, fitted, at_bound))
-    return estimates
-
 
 def _mean_curves(
-    model: Model, noise: type[Noise], unknown: Values, known: Values, settings: Values, sigma: Array
-) -> Any:
+    model: Model, noise: Noise, unknown: Values, known: Values, settings: Values, sigma: Array
+) -> tuple[Array, Values]:
     """The expected mean of a region, flat, and its derivatives. Averaging magnitudes keeps their noise floor."""
 
     def mean(unknown: Values) -> Array:
@@ -201,12 +232,12 @@ def _mean_curves(
     return mean(unknown), jax.jacfwd(mean)(unknown)
 
 
-def _input_curve(model: Model, unknown: Values, known: Values, settings: Values) -> Any:
+def _input_curve(model: Model, unknown: Values, known: Values, settings: Values) -> tuple[Array, Values]:
     def curve(unknown: Values) -> Array:
         return jnp.asarray(model.with_input({**known, **unknown}, settings)[INPUT])
 
     return curve(unknown), jax.jacfwd(curve)(unknown)
 
 
-_curves = compiled(_mean_curves, 0, 1)
+_curves = compiled(_mean_curves, 0)
 _input = compiled(_input_curve, 0)

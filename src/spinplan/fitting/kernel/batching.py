@@ -1,8 +1,10 @@
 """Runs the kernel over any number of voxels, in bounded memory and with one compiled shape."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
+import jax
 import numpy as np
 from scipy.special import chdtri
 
@@ -13,19 +15,32 @@ from spinplan.core.status import Status
 from spinplan.fitting.kernel.block import STARTS, Checks, Effort, Estimates, Method, fit_block
 from spinplan.fitting.kernel.equations import Equations
 from spinplan.fitting.problem import FitProblem
-from spinplan.fitting.voxels import NOISE_MAP, Voxels
-from spinplan.noise import Complex
+from spinplan.fitting.voxels import Voxels
 from spinplan.numerics.trust_region import Patience
 
-# Each pass gathers the voxels that the one before left unfinished, and gives them longer and more starts.
-_PASSES = ((Patience(15, 0.03), 1), (Patience(25, 0.03), 2), (Patience(40, 0.05), STARTS), (Patience(200, 0.0), STARTS))
-#: This many voxels get every start, to see whether the rest need them.
-_PROBED = 2048
+#: Each pass gathers the voxels that the one before left unfinished, and gives them longer and more starts.
+_QUICK_PASSES = ((Patience(15, 0.03), 1), (Patience(25, 0.03), 2))
+_THOROUGH_PASSES = ((Patience(40, 0.05), STARTS), (Patience(200, 0.0), STARTS))
+#: So many voxels get every start, to see whether the rest need them. They are chosen among 16 times as many.
+_PROBED, _CONSIDERED = 2048, 16 * 2048
+#: The rest do need them if over this share of the probe moves by over this share of a standard error.
+_MOVED_SHARE, _MOVED_ERRORS = 2e-3, 0.1
+#: A voxel is not even fitted if noise alone has so much energy with this probability.
+_PLAINLY_NOISE = 1e-3
+#: A channel is dark unless noise alone has so much energy with this probability or less.
+_SURELY_LIT = 1e-6
+#: A later pass is cut into about so many jobs, which keeps every core busy.
+_JOBS = 8
 
 
 @dataclass(frozen=True)
 class Fitter:
-    """A problem, and the method that is ready to solve it. `source` is what could prepare it again at no cost."""
+    """A problem, and the method that is ready to solve it.
+
+    Attributes:
+        folded: The data is the size of a signal that changes sign.
+        source: What could prepare it again at no cost, such as a trained network.
+    """
 
     problem: FitProblem
     method: Method
@@ -34,70 +49,77 @@ class Fitter:
 
     def __call__(self, voxels: Voxels, *, screen: bool = False) -> Estimates:
         """Fit every voxel. With `screen`, those that plainly hold nothing to fit get their status and no more."""
-        if not self.method.restarts or len(voxels) <= 3 * _PROBED:
-            return self._in_passes(voxels, screen, thorough=self.method.restarts)
-        probe = voxels.take(voxels.sample(16 * _PROBED, voxels.mask))
-        probe = probe.take(probe.sample(_PROBED, self._screened(probe, None) == Status.OK))
-        quick, thorough = (self._in_passes(probe, False, thorough) for thorough in (False, True))
-        moved = (abs(quick.values - thorough.values) > 0.1 * thorough.sd).any(axis=0) & (thorough.status == Status.OK)
-        return self._in_passes(voxels, screen, thorough=moved.sum() > 2e-3 * len(probe))
+        return self._in_passes(voxels, screen, self._needs_every_start(voxels))
+
+    def _needs_every_start(self, voxels: Voxels) -> bool:
+        if not self.method.restarts:
+            return False
+        if len(voxels) <= 3 * _PROBED:  # The probe would cost as much as it saves.
+            return True
+        probe = voxels.take(voxels.sample(_CONSIDERED, voxels.mask))
+        probe = probe.take(probe.sample(_PROBED, self._screened(probe) == Status.OK))
+        quick = self._in_passes(probe, screen=False, thorough=False)
+        thorough = self._in_passes(probe, screen=False, thorough=True)
+        moved = (abs(quick.values - thorough.values) > _MOVED_ERRORS * thorough.sd).any(axis=0)
+        return bool((moved & (thorough.status == Status.OK)).sum() > _MOVED_SHARE * len(probe))
 
     def _in_passes(self, voxels: Voxels, screen: bool, thorough: bool) -> Estimates:
-        problem, count = self.problem, len(voxels)
+        problem = self.problem
         shared = resident((Equations.of(problem, self.folded), self.method, Checks.of(problem)))
-        shape = _block_shape(problem.scan.channels * problem.scan.count)
-        size = shape[0] * shape[1]
-        results = Estimates.blank(np, len(problem.free), (count,))
+        chunks, width = _block_shape(problem.scan.channels * problem.scan.count)
+        results = Estimates.blank(np, len(problem.estimated), (len(voxels),))
+
+        def in_chunks(rows: np.ndarray) -> np.ndarray:
+            return padded(rows, chunks * width).reshape(chunks, width, *rows.shape[1:])
 
         def run(effort: Effort, which: slice | np.ndarray) -> None:
             block = voxels.take(which)
-            if screen and isinstance(which, slice):
-                status = self._screened(block, None if voxels.mask is None else voxels.mask[which])
-                if status.any():
-                    results.status[which] = status
-                    block, which = block.take(status == 0), which.start + np.flatnonzero(status == 0)
+            if screen and isinstance(which, slice) and (status := self._screened(block)).any():
+                results.status[which] = status
+                block = block.take(status == Status.OK)
+                which = which.start + np.flatnonzero(status == Status.OK)
             if len(block):
-                maps = {name: padded(values, size).reshape(shape) for name, values in block.maps.items()}
-                rows = self.rows(padded(block.data, size)).reshape(*shape, *block.data.shape[1:], -1)
-                found = fit_block(*shared, effort, rows, maps, -(-len(block) // shape[1]))
-                for whole, part in zip(results, found, strict=True):
-                    whole[..., which] = part[..., : len(block)]
+                rows = jax.tree.map(in_chunks, block.rows(problem.noise))
+                found = fit_block(*shared, effort, rows, math.ceil(len(block) / width))
+                results.put(which, found.take(slice(len(block))))
 
-        jobs: list[slice | np.ndarray] = [slice(first, first + size) for first in range(0, count, size)]
-        for patience, starts in _PASSES[2 if thorough else 0 :]:
-            effort = Effort(patience, starts, bool(thorough))
-            for _ in track(in_parallel(partial(run, effort), jobs), "Fitting", len(jobs)):
-                pass
+        size = chunks * width
+        jobs: list[slice | np.ndarray] = [slice(first, first + size) for first in range(0, len(voxels), size)]
+        for patience, starts in _THOROUGH_PASSES if thorough else _QUICK_PASSES + _THOROUGH_PASSES:
+            work = partial(run, Effort(patience, starts, thorough))
+            list(track(in_parallel(work, jobs), "Fitting", len(jobs)))
             left = np.flatnonzero(results.unfinished)
-            share = int(np.clip(len(left) // 8 // shape[1], 1, shape[0])) * shape[1]
-            jobs = [left[first : first + share] for first in range(0, len(left), share)]
+            size = int(np.clip(len(left) // _JOBS // width, 1, chunks)) * width
+            jobs = [left[first : first + size] for first in range(0, len(left), size)]
         return results
 
-    def rows(self, data: np.ndarray) -> np.ndarray:
-        """`data` as compiled code takes it: contiguous floats, with a last axis for the parts of a sample."""
-        data = Voxels(data).seen_by(self.problem.noise).data
-        dtype = complex if self.problem.noise is Complex else float
-        return np.ascontiguousarray(data, dtype)[..., None].view(float)
-
-    def _screened(self, block: Voxels, mask: np.ndarray | None) -> np.ndarray:
+    def _screened(self, block: Voxels) -> np.ndarray:
+        """The status of each voxel that is not worth fitting, and OK for the others."""
         problem = self.problem
-        energy = block.energy() / (block.maps[NOISE_MAP][:, None] if NOISE_MAP in block.maps else problem.sigma) ** 2
+        energy = block.energy() / (problem.sigma if block.sigma is None else block.sigma[:, None]) ** 2
         whole = energy.sum(axis=1)
-        draws = problem.scan.count * (2 if problem.magnitude else problem.noise.draws)
+        draws = problem.draws * (problem.scan.count if block.kept is None else block.kept.sum(axis=2).max(axis=1))
         status = np.zeros(len(block), np.uint8)
-        if problem.scan.channels > 1:  # what the first channel does not feed, the model cannot explain
-            status[energy[:, 0] < chdtri(draws, 1e-6)] = Status.NOT_IDENTIFIABLE
-        status[whole < chdtri(draws * problem.scan.channels, 1e-3)] = Status.NO_SIGNAL
-        status[~np.isfinite(whole + sum(block.maps.values()))] = Status.INVALID_DATA
-        if mask is not None:
-            status[~mask] = Status.OUTSIDE_MASK
+        if problem.needs_first_channel:
+            status[energy[:, 0] < _noise_energy(draws, _SURELY_LIT)] = Status.NOT_IDENTIFIABLE
+        status[whole < _noise_energy(draws * problem.scan.channels, _PLAINLY_NOISE)] = Status.NO_SIGNAL
+        status[~block.is_finite(whole)] = Status.INVALID_DATA
+        if block.mask is not None:
+            status[~block.mask] = Status.OUTSIDE_MASK
         return status
+
+
+def _noise_energy(draws: np.ndarray | float, probability: float) -> np.ndarray:
+    """The sum of squares that so many draws of unit noise exceed with this probability."""
+    counts, places = np.unique(draws, return_inverse=True)
+    return np.asarray(chdtri(counts, probability)[places])
 
 
 def _block_shape(samples: int) -> tuple[int, int]:
     """Chunks in a block, and voxels in a chunk. A chunk stays in a core's cache, or fills an accelerator."""
     if on_accelerator():
         return 1, max(2**21 // samples, 1024)
-    # Not powers of two: rows that far apart share cache sets, which costs up to 40%.
-    voxels = 520 if samples <= 16 else 264 if samples <= 128 else 40
-    return int(np.clip(2**18 // (samples * voxels), 2, 32)), voxels
+    # By the most samples that each suits. Not powers of two: rows that far apart share cache sets, which costs 40%.
+    widths = {16: 520, 128: 264, math.inf: 40}
+    width = next(width for most, width in widths.items() if samples <= most)
+    return int(np.clip(2**18 // (samples * width), 2, 32)), width

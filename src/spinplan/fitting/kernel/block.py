@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -10,21 +10,25 @@ import numpy as np
 from scipy.special import chdtri, ndtri, stdtrit
 
 from spinplan.base.engine import STATIC, Array, compiled
-from spinplan.core.information import is_identified
+from spinplan.core.information import is_identified, own_information
 from spinplan.core.status import Status
-from spinplan.declaration.model import Values
 from spinplan.fitting.kernel.equations import Chunk, Equations
 from spinplan.fitting.problem import FitProblem
-from spinplan.noise import over_samples
-from spinplan.numerics.cholesky import invert
+from spinplan.fitting.voxels import Rows
+from spinplan.noise import Numbers, over_samples
+from spinplan.numerics.cholesky import dot, invert
 from spinplan.numerics.trust_region import RIDGE, Patience, Solution
 
 #: A fit has found a signal where it lowers −2 log likelihood by this much: five standard deviations.
 DETECTED = 25.0
-
-
 #: The most starts that a voxel gets.
 STARTS = 6
+#: A sum of squares that noise exceeds with this probability is not noise.
+_NOT_NOISE = 1e-6
+#: Scatter of 20 sigma may be noise alone that happens to look like a signal, so it must be measured three times over.
+_WILD_SCATTER, _WILD_MARGIN = 20**2, 3
+#: A phase turns only if what lies across it is this many times the misfit along it, and this share of the energy.
+_TURNING_RATIO, _TURNING_SHARE = 5, 0.01
 
 
 class Effort(NamedTuple):
@@ -50,19 +54,34 @@ class Method(Protocol):
 
 
 class Estimates(NamedTuple):
-    """Results with voxels last. A voxel that failed still holds the values at which it stopped."""
+    """Results with voxels last. A voxel that failed still holds the values at which it stopped.
 
-    values: Any
-    sd: Any
-    status: Any
-    at_edge: Any
-    unfinished: Any
+    Attributes:
+        values, sd: One row for each of the problem's `estimated` quantities.
+        at_edge: The voxel ended on a bound.
+        unfinished: More steps or starts may improve it.
+    """
+
+    values: Numbers
+    sd: Numbers
+    status: Numbers
+    at_edge: Numbers
+    unfinished: Numbers
 
     @classmethod
-    def blank(cls, xp: ModuleType, parameters: int, voxels: tuple[int, ...]) -> "Estimates":
+    def blank(cls, xp: ModuleType, rows: int, voxels: tuple[int, ...]) -> "Estimates":
         """Zeros, as NumPy or JAX arrays."""
-        numbers = [xp.zeros((parameters, *voxels), "float32") for _ in range(2)]
+        numbers = [xp.zeros((rows, *voxels), "float32") for _ in range(2)]
         return cls(*numbers, *(xp.zeros(voxels, dtype) for dtype in ("uint8", "bool", "bool")))
+
+    def take(self, which: np.ndarray | slice) -> "Estimates":
+        """Those of some voxels."""
+        return Estimates(*(part[..., which] for part in self))
+
+    def put(self, which: np.ndarray | slice, found: "Estimates") -> None:
+        """Fill in those of some voxels."""
+        for whole, part in zip(self, found, strict=True):
+            whole[..., which] = part
 
 
 @jax.tree_util.register_dataclass
@@ -71,76 +90,108 @@ class Checks:
     """The thresholds that turn a solution into error bars and a status.
 
     Attributes:
-        targets: For each free parameter, whether it must be identifiable.
-        scales: A parameter whose standard error exceeds both its value and this is not identifiable.
-        most_misfit: Noise of the stated sigma exceeds this sum of squares in one voxel in a million.
-        most_across: The same, for the part of complex data that lies across its phase.
+        targets: For each estimated quantity, whether it must be identifiable.
+        scales: A quantity whose standard error exceeds both its value and this is not identifiable.
+        most_misfit: The largest sum of squares that noise explains, by the number of samples that are left out.
         per_misfit: Turns a larger sum into the voxel's own variance, widened for its few degrees of freedom.
+        most_across: The largest sum of squares that noise explains across the phase of complex data.
     """
 
     targets: tuple[bool, ...] = field(metadata=STATIC)
     scales: np.ndarray
-    most_misfit: float
+    most_misfit: np.ndarray
+    per_misfit: np.ndarray
     most_across: float
-    per_misfit: float
 
     @classmethod
     def of(cls, problem: FitProblem) -> "Checks":
         """The thresholds for a problem."""
-        parameters, freedom = problem.model.parameters, max(problem.freedom, 1)
-        # Zero is a proper value for some parameters, so their errors are judged against the typical size too.
-        scales = [
-            0.0 if parameters[name].bounds[0] > 0 else abs(parameters[name].centre) or np.inf for name in problem.free
-        ]
-        widening = stdtrit(max(freedom, 2), 0.975) / ndtri(0.975)
-        targets = tuple(name in problem.targets for name in problem.free)
-        most_misfit, most_across = chdtri([freedom, problem.scan.channels * problem.scan.count], 1e-6)
-        return cls(targets, np.array(scales), most_misfit, most_across, widening**2 / freedom)
+        samples = problem.scan.channels * problem.scan.count
+        freedom = np.maximum(problem.freedom - np.arange(samples + 1), 1)
+        widening = stdtrit(np.maximum(freedom, 2), 0.975) / ndtri(0.975)
+        return cls(
+            targets=tuple(name in problem.targets for name in problem.estimated),
+            scales=np.array([_scale(problem, name) for name in problem.estimated]),
+            most_misfit=chdtri(freedom, _NOT_NOISE),
+            per_misfit=widening**2 / freedom,
+            most_across=chdtri(samples, _NOT_NOISE),
+        )
+
+
+def _scale(problem: FitProblem, name: str) -> float:
+    """Zero is a proper value for some parameters, so their errors are judged against the typical size too."""
+    parameter = problem.model.parameters.get(name)
+    if parameter is None or parameter.bounds[0] > 0:
+        return 0.0
+    return abs(parameter.centre) or np.inf
+
+
+class _Estimate(NamedTuple):
+    """One quantity. Its variance and own information are along a coordinate, which `stretch` turns into its unit."""
+
+    value: Array
+    variance: Array
+    information: Array
+    stretch: Numbers
+
+
+def _estimates(equations: Equations, chunk: Chunk, solution: Solution) -> list[_Estimate]:
+    point, matrix = solution.point, solution.quadratic.matrix
+    values, inverse = equations.values(point), invert(matrix, len(point), RIDGE)
+    diagonal = [row[i] for i, row in enumerate(matrix)]
+    stretches = equations.stretches(values)
+    estimates = [_Estimate(value, inverse[i][i], diagonal[i], stretches[i]) for i, value in enumerate(values)]
+    for value, slopes in equations.derived(point, chunk):
+        variance = dot([dot(column, slopes) for column in inverse], slopes)
+        estimates.append(_Estimate(value, variance, own_information(slopes, diagonal), 1))
+    return estimates
 
 
 def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Effort, chunk: Chunk) -> Estimates:
-    (point, quadratic, converged), at_edge = method.solve(equations, chunk, effort)
-    values, inverse = equations.values(point), invert(quadratic.matrix, len(point), RIDGE)
-    excess = jnp.where(quadratic.misfit > checks.most_misfit, quadratic.misfit * checks.per_misfit, 1)
-    sd, identified = [], jnp.array(True)
-    for i, value in enumerate(values):
-        sd.append(jnp.sqrt(inverse[i][i] * excess) * (value if equations.logarithmic[i] else 1))
-        if checks.targets[i]:
-            identified &= is_identified(inverse[i][i], quadratic.matrix[i][i])
-            # Scatter far beyond sigma may be noise alone that happens to look like a signal, so ask more of it.
-            identified &= sd[i] * jnp.where(excess > 400, 3, 1) < jnp.maximum(abs(value), checks.scales[i])
+    solution, at_edge = method.solve(equations, chunk, effort)
+    quadratic, converged, lost = solution.quadratic, solution.converged, chunk.lost
+    excess = jnp.where(quadratic.misfit > checks.most_misfit[lost], quadratic.misfit * checks.per_misfit[lost], 1)
+    margin = jnp.where(excess > _WILD_SCATTER, _WILD_MARGIN, 1)
+
+    estimates = _estimates(equations, chunk, solution)
+    errors = [jnp.sqrt(each.variance * excess) * each.stretch for each in estimates]
+    identified = jnp.array(True)
+    for i in np.flatnonzero(checks.targets):
+        identified &= is_identified(estimates[i].variance, estimates[i].information)
+        identified &= errors[i] * margin < jnp.maximum(abs(estimates[i].value), checks.scales[i])
+
     energy = over_samples(chunk.data**2)
     explained = energy - quadratic.cost
     # What complex data holds across its fitted phase is noise, unless that phase turns and the fit is biased.
-    across = quadratic.cost - quadratic.misfit if len(chunk.data) == 2 else jnp.zeros(())
-    turning = across > jnp.maximum(checks.most_across, jnp.maximum(5 * quadratic.misfit, 0.01 * energy))
+    across = quadratic.cost - quadratic.misfit if equations.noise.keeps_phase else jnp.zeros(())
+    beyond_misfit = jnp.maximum(_TURNING_RATIO * quadratic.misfit, _TURNING_SHARE * energy)
     status = jnp.zeros(explained.shape, jnp.uint8)
     for failed, code in [  # the last that applies is reported
         (~converged, Status.NOT_CONVERGED),
         (~identified, Status.NOT_IDENTIFIABLE),
         (explained < DETECTED * excess, Status.NO_SIGNAL),
         (at_edge, method.edge),
-        (turning, Status.INCONSISTENT_PHASE),
+        (across > jnp.maximum(checks.most_across, beyond_misfit), Status.INCONSISTENT_PHASE),
         (explained < DETECTED, Status.NO_SIGNAL),
         (~jnp.isfinite(quadratic.cost), Status.NOT_CONVERGED),
     ]:
         status = jnp.where(failed, np.uint8(code), status)
-    return Estimates(
-        jnp.stack(values).astype(jnp.float32), jnp.stack(sd).astype(jnp.float32), status, at_edge, ~converged
-    )
+    values = jnp.stack([each.value for each in estimates])
+    return Estimates(values.astype(jnp.float32), jnp.stack(errors).astype(jnp.float32), status, at_edge, ~converged)
 
 
 def _fit_block(
-    equations: Equations, method: Method, checks: Checks, effort: Effort, rows: Array, maps: Values, chunks: Array
+    equations: Equations, method: Method, checks: Checks, effort: Effort, rows: Rows, chunks: Array
 ) -> Estimates:
-    """Fit the first `chunks` of `rows` (chunks, voxels, channels, measurements, parts), one after another."""
+    """Fit the first `chunks` of `rows`, whose first two axes are chunks and voxels, one after another."""
 
     def one(index: Array, results: Estimates) -> Estimates:
-        chunk = equations.chunk(rows[index], {name: values[index] for name, values in maps.items()})
+        chunk = equations.chunk(jax.tree.map(lambda part: part[index], rows))
         found = _fit_chunk(equations, method, checks, effort, chunk)
         return jax.tree.map(lambda block, part: block.at[..., index, :].set(part), results, found)
 
-    results = jax.lax.fori_loop(0, chunks, one, Estimates.blank(jnp, len(equations.free), rows.shape[:2]))
+    blank = Estimates.blank(jnp, len(checks.targets), rows.data.shape[:2])
+    results = jax.lax.fori_loop(0, chunks, one, blank)
     return jax.tree.map(lambda block: block.reshape(*block.shape[:-2], -1), results)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,19 +11,31 @@ import numpy as np
 from spinplan.base.engine import STATIC, Array
 from spinplan.base.errors import InputError
 from spinplan.core.simulation import predict
+from spinplan.fitting.kernel.candidates import candidates, likely_range, typical_value
 from spinplan.fitting.problem import FitProblem
+from spinplan.noise import Numbers
 from spinplan.numerics.cholesky import total
 from spinplan.numerics.spread import spread
 
 _CANDIDATES = 2048
 #: The groups on a page. Each is one bit, so that those of both pages fit in an integer.
 _GROUPS = 15
-#: The entries on a page for one, two, and more parameters besides the amplitude. Signals that are long or
-#: folded get more, since a better start saves them more than the matching costs.
+#: The entries on a page for one, two, and more parameters besides the amplitude.
 _ENTRIES = (16, 64, 256)
-#: A model that so many entries cover worse than this, such as one that oscillates, gets the most that fit in a key.
-_COARSE, _MOST = 0.2, 256
-_WIDER = np.array([-0.25, 1.25])
+#: Signals that are folded, or have more degrees of freedom than this, get at least so many entries: a better start
+#: saves them more than the matching costs.
+_FOLDED_ENTRIES, _LONG_ENTRIES, _LONG_SIGNAL = 32, 64, 24
+#: A page that is further than this from some signal, as for a model that oscillates, gets the most entries.
+_COARSE = 0.2
+#: A signal this much weaker than the strongest is no use as a start.
+_TOO_WEAK = 1e-4
+#: A unit signal is negative once it lies this far below zero, and not by rounding.
+_NEGATIVE = -1e-9
+
+#: The low bits of a key hold an entry, and the next the sign of its overlap with the data.
+_ENTRY_BITS = 8
+_MOST_ENTRIES = _SIGN_BIT = 1 << _ENTRY_BITS
+_ENTRY_MASK, _LOW_BITS = _SIGN_BIT - 1, 2 * _SIGN_BIT - 1
 
 
 class Match(NamedTuple):
@@ -40,10 +52,10 @@ class Page(NamedTuple):
     Different groups may lie in different basins of the cost.
     """
 
-    atoms: Any
-    lengths: Any
-    values: Any
-    groups: Any
+    atoms: Numbers
+    lengths: Numbers
+    values: Numbers
+    groups: Numbers
 
 
 @jax.tree_util.register_dataclass
@@ -52,14 +64,14 @@ class Dictionary:
     """Two pages, stacked: one of likely tissue, with typical nuisance parameters, and one across all bounds.
 
     Attributes:
-        amplitude: Its place among the free parameters.
+        scaling: The places, among the free parameters, of the amplitude and of those that grow with it.
         scalable: The model has an amplitude, so only a signal's shape has to match.
         grouped: The cost may have several minima.
         folded: The data is the size of a signal that changes sign. Each pattern of signs is then a group.
     """
 
     pages: Page
-    amplitude: int | None = field(metadata=STATIC)
+    scaling: tuple[int, ...] = field(metadata=STATIC)
     scalable: bool = field(metadata=STATIC)
     grouped: bool = field(metadata=STATIC)
     folded: bool = field(metadata=STATIC)
@@ -68,26 +80,31 @@ class Dictionary:
         """One page."""
         return Page(*(part[index] for part in self.pages))
 
-    def scores(self, page: Page, data: Array) -> Array:
-        """A key (entries, voxels) that is largest for the entry nearest to real `data` (samples, voxels).
+    def nearest(self, page: Page, data: Array, kept: Array | None, tried: Array | int) -> Match:
+        """The entry nearest to real `data` (samples, voxels) among the groups not `tried`, scaled to the data.
 
-        The low bits of a float carry the entry and the sign, so that a plain maximum finds both. That is
-        much faster than `argmax`.
+        The low bits of each entry's nearness are overwritten with its number and sign, so that a plain maximum finds
+        all three. That is much faster than `argmax`.
         """
         data = data.astype(jnp.float32)
         overlap = page.atoms @ data
+        # The squared length of each atom within the samples that a voxel keeps.
+        share = 1 if kept is None else page.atoms**2 @ kept.astype(jnp.float32) + jnp.float32(_TOO_WEAK) ** 2
         lengths = page.lengths[:, None].astype(jnp.float32)
-        nearness = abs(overlap) if self.scalable else 1 / abs(total(data**2) + lengths * (lengths - 2 * overlap))
+        if not self.scalable:
+            nearness = 1 / abs(total(data**2) + lengths * (lengths * share - 2 * overlap))
+        else:
+            nearness = abs(overlap) if kept is None else abs(overlap) / jnp.sqrt(share)
         entries = jnp.arange(len(page.atoms), dtype=jnp.int32)[:, None]
-        return jnp.asarray(nearness.view(jnp.int32) & ~511 | (overlap < 0).astype(jnp.int32) << 8 | entries)
+        keys = nearness.view(jnp.int32) & ~_LOW_BITS | (overlap < 0).astype(jnp.int32) << _ENTRY_BITS | entries
+        key = total(jnp.where(page.groups[:, None] & tried, 0, keys), jnp.maximum)
 
-    def best(self, page: Page, scores: Array) -> Match:
-        """The top entry, with the amplitude in closed form."""
-        key = total(scores, jnp.maximum)
-        entry, nearness = key & 255, (key | 511).view(jnp.float32).astype(float)
+        entry, size = key & _ENTRY_MASK, (key | _LOW_BITS).view(jnp.float32).astype(float)
+        if kept is not None:
+            size /= jnp.sqrt(jnp.take_along_axis(jnp.asarray(share), entry[None], axis=0)[0])
         values = [row[entry] for row in page.values]
-        if self.amplitude is not None:
-            values[self.amplitude] *= jnp.where(key & 256, -nearness, nearness) / page.lengths[entry]
+        for place in self.scaling:
+            values[place] *= jnp.where(key & _SIGN_BIT, -size, size) / page.lengths[entry]
         return Match(values, page.groups[entry], key > 0)
 
 
@@ -95,33 +112,46 @@ def build_dictionary(problem: FitProblem) -> Dictionary:
     """Choose entries from many candidates, each as far as possible from those before it."""
     model, free = problem.model, problem.free
     # A measured input differs in every voxel, so no shared signal says anything about one.
-    shaping = [] if problem.model.measures_input else [name for name in free if name != model.amplitude]
+    shaping = [] if model.measures_input else [name for name in free if name != model.amplitude]
     main = [name for name in shaping if not model.parameters[name].nuisance] or shaping
-    likely = problem if len(main) < 2 else replace(problem, bounds={name: _likely(problem, name) for name in main})
-    sets = [_Candidates.of(likely, main), *([_Candidates.of(problem, shaping)] if len(shaping) > 1 else [])]
-    folded = problem.magnitude and any(bool((found.atoms < -1e-9).any()) for found in sets)
-    size = max(_ENTRIES[min(len(main), 3) - 1], 32 * folded, 64 * (problem.freedom > 24)) if shaping else 1
-    pages, radii = zip(*(found.page(problem, folded, size) for found in sets), strict=True)
-    if coarse := radii[0] > _COARSE:
-        pages = tuple(found.page(problem, folded, _MOST)[0] for found in sets)
+    likely = problem
+    if len(main) > 1:
+        likely = replace(problem, bounds={name: likely_range(problem, name) for name in main})
+    sets = [_Candidates.of(likely, main)]
+    if len(shaping) > 1:
+        sets.append(_Candidates.of(problem, shaping))
+
+    folded = problem.magnitude and any(bool((each.atoms < _NEGATIVE).any()) for each in sets)
+    size = _page_size(problem, len(main), folded)
+    pages, radii = zip(*(each.page(problem, folded, size) for each in sets), strict=True)
+    is_coarse = radii[0] > _COARSE
+    if is_coarse:
+        pages = tuple(each.page(problem, folded, _MOST_ENTRIES)[0] for each in sets)
     wide = pages[-1]._replace(groups=pages[-1].groups << _GROUPS * (len(pages) - 1))
+    scaling = [free.index(name) for name in model.scaling_parameters if name in free]
     return Dictionary(
         Page(*map(np.stack, zip(pages[0], wide, strict=True))),
-        amplitude=free.index(model.amplitude) if model.amplitude in free else None,
+        scaling=tuple(scaling) if model.amplitude in free else (),
         scalable=model.amplitude is not None,
-        grouped=folded or len(shaping) > 1 or bool(coarse),
+        grouped=folded or len(shaping) > 1 or is_coarse,
         folded=folded,
     )
 
 
-def candidates(problem: FitProblem, names: Sequence[str], count: int) -> dict[str, np.ndarray]:
-    """`count` sets of parameter values, spread across the bounds."""
-    return {name: _scaled(problem, name, unit) for name, unit in zip(names, spread(count, len(names)).T, strict=True)}
+def _page_size(problem: FitProblem, parameters: int, folded: bool) -> int:
+    if not parameters:
+        return 1
+    size = _ENTRIES[min(parameters, len(_ENTRIES)) - 1]
+    if folded:
+        size = max(size, _FOLDED_ENTRIES)
+    if problem.freedom > _LONG_SIGNAL:
+        size = max(size, _LONG_ENTRIES)
+    return size
 
 
 @dataclass(frozen=True)
 class _Candidates:
-    """Signals for many values of some parameters. `cells` numbers the halves of their ranges that each lies in."""
+    """Signals for many values of some parameters. `cells` numbers the parts of their ranges that each lies in."""
 
     atoms: np.ndarray
     lengths: np.ndarray
@@ -131,13 +161,13 @@ class _Candidates:
     @classmethod
     def of(cls, problem: FitProblem, names: Sequence[str]) -> "_Candidates":
         count = _CANDIDATES if names else 1
-        typical = {name: np.clip(problem.model.parameters[name].centre, *problem.limits(name)) for name in problem.free}
-        values = {name: np.full(count, value) for name, value in typical.items()} | candidates(problem, names, count)
+        values = {name: np.full(count, typical_value(problem, name)) for name in problem.free}
+        values |= candidates(problem, names, count)
         signals = (predict(problem.scan, {**problem.known, **values}) / problem.sigma[:, None]).reshape(count, -1)
         lengths = np.nan_to_num(np.sqrt(np.einsum("es,es->e", signals, signals)), posinf=0)
         if not lengths.max() > 0:
             raise InputError(f"This scan gives no {problem.model.name} signal. Check its settings and the bounds.")
-        kept = lengths > 1e-4 * lengths.max()
+        kept = lengths > _TOO_WEAK * lengths.max()
         parts = 2 if len(names) > 1 else 4
         cells = (spread(count, len(names)) * parts).astype(int) @ parts ** np.arange(len(names))
         values = {name: column[kept] for name, column in values.items()}
@@ -147,40 +177,20 @@ class _Candidates:
         """A page of these candidates, and the largest distance from any of them to it, as a fraction."""
         atoms, groups = self.atoms, self.cells
         if folded:
-            patterns = (atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1])
+            patterns = (atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1])  # a number for each pattern
             atoms, groups = abs(atoms), np.unique(patterns, return_inverse=True)[1]
         groups = np.int32(1) << (groups % _GROUPS).astype(np.int32)
         points = atoms if problem.model.amplitude else atoms * (self.lengths / self.lengths.max())[:, None]
         chosen, radius = _cover(points, groups, size)
         values = np.array([column[chosen] for column in self.values.values()])
-        page = Page(atoms[chosen].astype("float32"), self.lengths[chosen], values, groups[chosen])
-        return page, radius
-
-
-def _likely(problem: FitProblem, name: str) -> tuple[float, float]:
-    """A parameter's typical range, half as wide again, within its bounds."""
-    (floor, ceiling), expected = problem.limits(name), problem.model.parameters[name].expected
-    if expected is None or not np.ndim(expected):
-        return floor, ceiling
-    low, high = np.ravel(expected)
-    low, high = low * (high / low) ** _WIDER if floor > 0 else low + (high - low) * _WIDER
-    margin = 0.1 * (ceiling - floor) if floor <= 0 and np.isfinite(ceiling - floor) else 0  # a start on a bound sticks
-    low, high = max(low, floor + margin), min(high, ceiling - margin)
-    return (low, high) if low < high else (floor, ceiling)
-
-
-def _scaled(problem: FitProblem, name: str, unit: np.ndarray) -> np.ndarray:
-    """Values across a parameter's bounds, or across its typical range on a side that has no bound."""
-    parameter, limits = problem.model.parameters[name], problem.limits(name)
-    expected = np.clip(parameter.centre if parameter.expected is None else parameter.expected, *limits)
-    low, high = np.where(np.isfinite(limits), limits, [expected.min(), expected.max()])
-    return np.asarray(low * (high / low) ** unit if low > 0 else low + (high - low) * unit)
+        return Page(atoms[chosen].astype("float32"), self.lengths[chosen], values, groups[chosen]), radius
 
 
 def _cover(points: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, float]:
     """Farthest-point sampling, and the largest distance from any point to a chosen one in its group."""
     squares = np.einsum("es,es->e", points, points)
-    chosen, gap = [0], np.full(len(points), 4.0)
+    chosen = [0]
+    gap = np.full(len(points), 4.0)  # the squared distance between opposite unit vectors
     for _ in range(count):
         last = chosen[-1]
         np.minimum(gap, squares + squares[last] - 2 * (points @ points[last]), out=gap, where=groups == groups[last])

@@ -2,30 +2,62 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import STATIC, Array
-from spinplan.core.independence import is_additive, one_by_one
-from spinplan.declaration.model import INPUT, Model, Values
+from spinplan.core.independence import is_independent, one_by_one
+from spinplan.core.information import value_and_slopes
+from spinplan.core.input_function import values_in_data
+from spinplan.declaration.model import Model
+from spinplan.declaration.quantities import Values
 from spinplan.fitting.problem import FitProblem
-from spinplan.fitting.voxels import NOISE_MAP
-from spinplan.noise import Noise, in_phase, over_samples
+from spinplan.fitting.voxels import Rows
+from spinplan.noise import Noise, Numbers, over_samples
 from spinplan.numerics.cholesky import Matrix, Vector
 from spinplan.numerics.trust_region import Limits, Quadratic
+
+#: One step may change a logarithm by this much, which is a factor of two; any other coordinate by this share of its
+#: range. Longer steps leave the basin that the start chose.
+_LOGARITHMIC_STRIDE, _LINEAR_STRIDE = 0.7, 1 / 4
+#: A magnitude at a zero crossing has no information on average, but still holds the curve there with about this much.
+_LEAST_FOLDED_WEIGHT = 0.5
+#: The square of a float's precision. So much misfit lets exact data converge.
+_ROUNDING = 1e-16
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Chunk:
-    """Voxels on the last axis: data and 1 / sigma, in the shapes that noise models take, and known values."""
+    """Voxels on the last axis, in the shapes that noise models take.
+
+    Attributes:
+        data: In units of sigma, (parts, channels, measurements, voxels).
+        scale: 1 / sigma, for each channel or each voxel.
+        known: Values that differ between voxels.
+        kept: 1 for a sample that is in the likelihood, and 0 for one that is not; None if all are. Such a sample is
+            zero in both the data and the signal, which agree perfectly under any noise model.
+    """
 
     data: Array
     scale: Array
     known: Mapping[str, Array]
+    kept: Array | None
+
+    @property
+    def lost(self) -> Array | int:
+        """The number of samples that are left out of each voxel."""
+        return 0 if self.kept is None else over_samples(1 - self.kept).astype(int)
+
+
+class Quantity(NamedTuple):
+    """A derived quantity in each voxel, and its derivative along each coordinate."""
+
+    value: Array
+    slopes: list[Array]
 
 
 @jax.tree_util.register_dataclass
@@ -36,9 +68,9 @@ class Equations:
     model: Model = field(metadata=STATIC)
     free: tuple[str, ...] = field(metadata=STATIC)
     logarithmic: tuple[bool, ...] = field(metadata=STATIC)
-    noise: type[Noise] = field(metadata=STATIC)
     folded: bool = field(metadata=STATIC)
-    additive: bool = field(metadata=STATIC)
+    independent: bool = field(metadata=STATIC)
+    noise: Noise
     settings: Values
     known: Values
     limits: Limits
@@ -50,37 +82,53 @@ class Equations:
         limits = np.array([problem.limits(name) for name in problem.free], float)
         logarithmic = limits[:, 0] > 0
         limits[logarithmic] = np.log(limits[logarithmic])
-        known = {name: np.asarray(value, float) for name, value in problem.known.items()}
+        strides = np.where(logarithmic, _LOGARITHMIC_STRIDE, np.ptp(limits, axis=1) * _LINEAR_STRIDE)
         return cls(
-            problem.model,
-            problem.free,
-            tuple(logarithmic.tolist()),
-            problem.noise,
-            folded,
-            is_additive(problem.model),
-            problem.scan.arrays,
-            known,
-            Limits(limits[:, 0], limits[:, 1], np.where(logarithmic, 0.7, np.ptp(limits, axis=1) / 4)),
-            problem.sigma,
+            model=problem.model,
+            free=problem.free,
+            logarithmic=tuple(logarithmic.tolist()),
+            folded=folded,
+            independent=is_independent(problem.model),
+            noise=problem.noise,
+            settings=problem.scan.arrays,
+            known={name: np.asarray(value, float) for name, value in problem.known.items()},
+            limits=Limits(limits[:, 0], limits[:, 1], strides),
+            sigma=problem.sigma,
         )
 
-    def chunk(self, rows: Array, maps: Values) -> Chunk:
-        """A chunk from data (voxels, channels, measurements, parts) and values known for each voxel."""
-        data = rows.astype(float).transpose(3, 1, 2, 0)
-        known = {name: values.astype(float) for name, values in maps.items()}
-        scale = 1 / (known.pop(NOISE_MAP)[None, None] if NOISE_MAP in known else self.sigma[:, None, None])
-        if self.model.measures_input:
-            known[INPUT] = in_phase(data[:, :1])[0]
-        return Chunk(data * scale, scale, known)
+    def chunk(self, rows: Rows) -> Chunk:
+        """A chunk from rows of voxels."""
+        data = rows.data.astype(float).transpose(3, 1, 2, 0)
+        kept = None if rows.kept is None else rows.kept.astype(float).transpose(1, 2, 0)
+        scale = 1 / (self.sigma[:, None, None] if rows.sigma is None else rows.sigma.astype(float)[None, None])
+        known = {name: values.astype(float) for name, values in rows.known.items()}
+        return Chunk(data * scale, scale, known | values_in_data(self.model, data, kept), kept)
 
     def values(self, point: Vector) -> list[Array]:
         """The parameters at a point."""
-        return [jnp.exp(x) if log else x for x, log in zip(point, self.logarithmic, strict=True)]
+        return [jnp.exp(x) if is_log else x for x, is_log in zip(point, self.logarithmic, strict=True)]
 
     def point(self, values: Vector) -> list[Array]:
         """The inverse of `values`, within the bounds."""
-        point = [jnp.log(jnp.maximum(v, 1e-300)) if log else v for v, log in zip(values, self.logarithmic, strict=True)]
-        return self.limits.clip(point)
+        pairs = zip(values, self.logarithmic, strict=True)
+        return self.limits.clip([jnp.log(jnp.maximum(value, 1e-300)) if is_log else value for value, is_log in pairs])
+
+    def stretches(self, values: Vector) -> list[Numbers]:
+        """The derivative of each parameter along its own coordinate."""
+        return [value if is_log else 1 for value, is_log in zip(values, self.logarithmic, strict=True)]
+
+    def derived(self, point: Vector, chunk: Chunk) -> list[Quantity]:
+        """Each of the model's derived quantities at a point."""
+        values = self.values(point)
+        shared = {name: jnp.full_like(point[0], x) for name, x in self.known.items() if name in self.model.parameters}
+        own = {name: x for name, x in chunk.known.items() if name in self.model.parameters}
+        tissue = {**shared, **own, **dict(zip(self.free, values, strict=True))}
+        quantities = []
+        for name in self.model.derived:
+            value, slopes = value_and_slopes(self.model, name, self.free, tissue)
+            along = [slope * stretch for slope, stretch in zip(slopes, self.stretches(values), strict=True)]
+            quantities.append(Quantity(value, along))
+        return quantities
 
     def signal(self, point: Vector, chunk: Chunk) -> Array:
         """The noise-free signal in units of sigma, (channels, measurements, voxels)."""
@@ -90,17 +138,18 @@ class Equations:
             return jax.vmap(lambda values: self.model({**self.known, **values}, settings), -1, -1)(own)
 
         # vmap keeps its axis first in all that it computes. Mapping over measurements too leaves voxels last.
-        signal = one_by_one(self.model, of_voxels, self.settings) if self.additive else of_voxels(self.settings)
-        return (abs(signal) if self.folded else signal) * chunk.scale
+        signal = one_by_one(self.model, of_voxels, self.settings) if self.independent else of_voxels(self.settings)
+        scaled = (abs(signal) if self.folded else signal) * chunk.scale
+        return scaled if chunk.kept is None else scaled * chunk.kept
 
     def linearise(self, point: Vector, chunk: Chunk) -> tuple[Array, list[Array]]:
         """The signal, and its derivative along each coordinate."""
 
-        def along(direction: Any) -> tuple[Array, Array]:
+        def along(direction: Numbers) -> tuple[Array, Array]:
             tangent = [jnp.full_like(point[0], step) for step in direction]
             return jax.jvp(lambda x: self.signal(x, chunk), [list(point)], [tangent])
 
-        if self.additive:  # one direction at a time, so that the zeros fold away
+        if self.independent:  # one direction at a time, so that the zeros fold away
             signals, columns = zip(*(along(direction) for direction in np.eye(len(point))), strict=True)
             return signals[0], list(columns)
         signal, stacked = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(point)))  # all in one pass over the frames
@@ -109,10 +158,8 @@ class Equations:
     def information(self, signal: Array, columns: Vector) -> Matrix:
         """The lower triangle of the Fisher information."""
         weight = self.noise.information(signal)
-        if (
-            self.folded
-        ):  # A magnitude at a zero crossing has no information on average, but still holds the curve there.
-            weight = jnp.maximum(weight, 0.5)
+        if self.folded:
+            weight = jnp.maximum(weight, _LEAST_FOLDED_WEIGHT)
         return [[over_samples(weight * row * column) for column in columns[: i + 1]] for i, row in enumerate(columns)]
 
     def expand(self, point: Vector, chunk: Chunk) -> Quadratic:
@@ -121,7 +168,7 @@ class Equations:
         cost, residual = self.noise.compare(signal, chunk.data)
         return Quadratic(
             cost,
-            over_samples(residual**2 + 1e-16 * signal**2),  # the floor lets exact data converge
+            over_samples(residual**2 + _ROUNDING * signal**2),
             [over_samples(column * residual) for column in columns],
             self.information(signal, columns),
         )

@@ -9,10 +9,11 @@ from spinplan.declaration.model import Model
 from spinplan.fitting.network import Network, Perceptron
 from spinplan.io.outputs import write_json
 from spinplan.io.results.records import Numbers, ScanRecord, read_record, scan_fields
+from spinplan.noise import named_noise
 from spinplan.numerics.perceptron import Weights
 
 
-class _Network(ScanRecord):
+class _NetworkRecord(ScanRecord):
     noise: str
     free: tuple[str, ...]
     ranges: dict[str, tuple[float, float]]
@@ -34,9 +35,11 @@ def write_network(path: Path, network: Network) -> None:
 
 def load_network(path: str | Path, model: Model | None = None) -> Network:
     """A saved network. One for a user's model needs that `model`."""
-    record = read_record(path, _Network, "a network")
-    scan, outputs = record.scan(model), len(record.free)
-    inputs, units = scan.channels * scan.count * (1 + (record.noise == "complex")), len(record.hidden)
+    record = read_record(path, _NetworkRecord, "a network")
+    scan = record.scan(model)
+    features_a_sample = 2 if named_noise(record.noise).keeps_phase else 1
+    inputs = scan.channels * scan.count * features_a_sample
+    units, outputs = len(record.hidden), len(record.free)
     parts = (record.hidden, record.output, record.input_scaling, record.output_scaling)
     shapes = ((units, inputs + 1), (outputs, units + 1), (2, inputs), (2, outputs))
     if any([len(row) for row in part] != [width] * rows for part, (rows, width) in zip(parts, shapes, strict=True)):

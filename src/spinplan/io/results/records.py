@@ -1,13 +1,16 @@
 """What spinplan's own JSON files have in common: a format number, a scan, and checked reading."""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from spinplan import __version__
 from spinplan.base.errors import InputError
 from spinplan.core.scan import Scan, trusted_scan
+from spinplan.core.settings import stated_count
 from spinplan.declaration.model import Model
 from spinplan.io.text import read_json
 from spinplan.models import MODELS, find_model, is_built_in
@@ -38,8 +41,8 @@ class ScanRecord(FileRecord):
         """The scan. A user's model must be handed in, because opening a file never runs code."""
         if model is None and not (self.built_in and self.model in MODELS):
             raise InputError(
-                f"This file is for the model {self.model!r}, which is not built in. Name it with "
-                "--model file.py:function (in Python, model=)."
+                f"This file is for the model {self.model!r}, which is not built in. Name it as `user_model`: "
+                "the decorated function, or file.py:function. sp.load_plan and its like take it second."
             )
         model = find_model(model or self.model)
         if model.name != self.model:
@@ -49,14 +52,14 @@ class ScanRecord(FileRecord):
                 raise InputError(
                     f"This file has {name} in {unit!r}, but {model.name} takes it in {model.settings[name].unit}."
                 )
-        return trusted_scan(model.with_channels(self.channels or model.default_channels), self.settings, self.count)
+        return trusted_scan(model.with_channels(self.channels), self.settings, self.count)
 
 
-def scan_fields(scan: Scan) -> dict[str, Any]:
+def scan_fields(scan: Scan) -> dict[str, object]:
     """The fields of a `ScanRecord`."""
     settings = scan.listed()
     # A list gives the count itself, and then a reader may edit the list alone.
-    constant = all(scan.settings[name].size == 1 for name in settings)
+    constant = stated_count(scan.model, settings) is None
     return {
         "format": FORMAT,
         "spinplan": __version__,
@@ -66,6 +69,14 @@ def scan_fields(scan: Scan) -> dict[str, Any]:
         "count": scan.count if constant else None,
         "settings": settings,
         "units": {name: scan.model.settings[name].unit for name in settings},
+    }
+
+
+def limits_of(bounds: Mapping[str, tuple[float | None, float | None]]) -> dict[str, tuple[float, float]]:
+    """Bounds as a file holds them, with null for a side that has none."""
+    return {
+        name: (-math.inf if low is None else low, math.inf if high is None else high)
+        for name, (low, high) in bounds.items()
     }
 
 

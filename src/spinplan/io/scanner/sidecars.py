@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -108,11 +107,6 @@ def sidecar_header(path: Path, sidecar: headers.Fields, keys: HeaderKeys, count:
     if (directions := nifti_directions(path, sidecar, keys, count)) is not None:
         header[headers.DIRECTION] = directions
     return header
-
-
-def in_seconds(key: str, tags: Mapping[str, str]) -> bool:
-    """Whether a sidecar's number for a built-in key is a time in seconds."""
-    return HeaderKeys(tags=tags).in_seconds(key)
 
 
 def _repetition_time(sidecar: headers.Fields) -> Any:

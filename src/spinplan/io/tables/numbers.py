@@ -10,11 +10,8 @@ import numpy as np
 from spinplan.base.errors import InputError
 from spinplan.io.arrays import is_array_file, read_array, shape_text, split_source
 from spinplan.io.tables.cells import BLANKS
-from spinplan.io.tables.labels import read_concentrations, read_labels
 from spinplan.io.tables.sheets import Heading, Sheet, has_decimal_commas, split_table
 from spinplan.io.text import read_text
-
-__all__ = ["NumberTable", "read_concentrations", "read_labels", "read_numbers", "read_table", "source_files"]
 
 _ONLY_NUMBERS = r"[-+−\d.,;eE\s()\[\]]*"
 

@@ -8,17 +8,23 @@ import numpy as np
 
 from spinplan.base.engine import Array
 from spinplan.base.errors import InputError
-from spinplan.declaration.model import Input, Parameter, Setting, model
+from spinplan.declaration.decorator import model
+from spinplan.declaration.quantities import Input, Parameter, Setting
 from spinplan.models.hyperpolarized import exchange
 from spinplan.models.hyperpolarized.exchange import Product
 from spinplan.models.hyperpolarized.flip_schedules import SCHEDULES
 from spinplan.models.spoiled_gradient_echo import FlipScale
 from spinplan.noise import Rician
 
+#: More pulses than this in one frame is a mistake, and would take long to compile.
+_MOST_PULSES = 256
+#: A frame that shows less of the magnetisation than this, as a pulse under 0.06° does, says nothing about it.
+_LEAST_GAIN = 1e-3
+
 
 def _pulse_train(count: np.ndarray) -> np.ndarray:
-    if count not in range(1, 257):
-        raise InputError(f"pulses must be a whole number from 1 to 256; got {count}.")
+    if count not in range(1, _MOST_PULSES + 1):
+        raise InputError(f"pulses must be a whole number from 1 to {_MOST_PULSES}; got {count}.")
     return np.ones(int(count))
 
 
@@ -26,13 +32,13 @@ RATE, RELAXATION = (0, 1), (0.002, 0.5)
 ToLactate = Annotated[Array, Parameter("1/s", RATE, 0.07)]
 ToBicarbonate = Annotated[Array, Parameter("1/s", RATE, 0.01, channel="bicarbonate")]
 ToAlanine = Annotated[Array, Parameter("1/s", RATE, 0.01, channel="alanine")]
-Perfusion = Annotated[Array, Parameter("1/s", (0, np.inf), 0.055, amplitude=True, anchor=True)]
+Perfusion = Annotated[Array, Parameter("1/s", (0, np.inf), 0.055, amplitude=True)]
 Arrival = Annotated[Array, Parameter("s", (-60, 120), 3.2596, nuisance=True)]
 Shape = Annotated[Array, Parameter("", (0.2, 20), 2.1430, nuisance=True)]
 Width = Annotated[Array, Parameter("s", (0.2, 60), 3.4658, nuisance=True)]
 Dose = Annotated[Array, Parameter("a.u.", (0, np.inf), 1.0411e4, amplitude=True)]
 FixedR1P = Annotated[Array, Parameter("1/s", RELAXATION, default=1 / 30)]
-Flip = Annotated[Array, Setting("deg", limits=(0, 90), per="sample")]
+Flip = Annotated[Array, Setting("deg", limits=(0, 90), per="sample", start=5)]
 Interval = Annotated[Array, Setting("s", typical=2, per="scan", plausible=(0.02, 60))]
 Pulses = Annotated[Array, Setting("", default=1, per="scan", prepare=_pulse_train)]
 Offset = Annotated[Array, Setting("s", default=0, per="channel")]
@@ -65,6 +71,11 @@ def bolus(t0: Arrival, gamma: Shape, beta: Width, A0: Dose, flip: Flip, tr: Inte
     return jnp.where(elapsed > 0, A0 * since**gamma * jnp.exp(-since / beta), 0)
 
 
+_ARTERIAL = Input(
+    "a.u.", form=bolus, shared=("R1P", "R1L", "R1B", "R1A"), anchors=("kTRANS", "R1P"), through_first_channel=True
+)
+
+
 @model(
     reference="Maidens J and others. Optimizing flip angles for metabolic rate estimation in hyperpolarized "
     "carbon-13 MRI.",
@@ -75,12 +86,12 @@ def pyruvate(
     kPB: ToBicarbonate,
     kPA: ToAlanine,
     kTRANS: Perfusion,
-    R1P: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True, shared=True, anchor=True)],
-    R1L: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True, shared=True)],
-    R1B: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True, shared=True, channel="bicarbonate")],
-    R1A: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True, shared=True, channel="alanine")],
+    R1P: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True)],
+    R1L: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True)],
+    R1B: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True, channel="bicarbonate")],
+    R1A: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True, channel="alanine")],
     B1: FlipScale,
-    input: Annotated[Array, Input("a.u.", form=bolus)],
+    input: Annotated[Array, _ARTERIAL],
     flip: Flip,
     tr: Interval,
     pulses: Pulses,
@@ -93,7 +104,8 @@ def pyruvate(
     and leaves cos(B1 flip). The input's form is A0 (t − t0)^gamma exp(−(t − t0) / beta).
     """
     products, loss = _products(R1P, (kPL, R1L), (kPB, R1B), (kPA, R1A))
-    reading, empty = exchange.readout(flip * pulses, B1 * profile[0], profile[1]), [jnp.zeros(())] * len(flip)
+    reading = exchange.readout(flip * pulses, B1 * profile[0], profile[1])
+    empty = [jnp.zeros(())] * len(flip)
     return kTRANS * jnp.stack(exchange.signals(loss, products, empty, input, reading, tr, offset))
 
 
@@ -119,20 +131,29 @@ def perfused(
     return exchange.signals(loss, [], [jnp.zeros(())], inflow, reading, tr, jnp.zeros(1))[0]
 
 
+_MEASURED = Input(
+    "a.u.",
+    form=perfused,
+    measured=True,
+    initial={"L0": "lactate", "B0": "bicarbonate", "Ala0": "alanine"},
+    through_first_channel=True,
+)
+
+
 @model(name="pyruvate-inputless", reference="Khegai and others, 2014; Larson and others, 2018.", **EXPERIMENT)
 def pyruvate_inputless(
     kPL: ToLactate,
     kPB: ToBicarbonate,
     kPA: ToAlanine,
-    L0: Annotated[Array, Parameter("a.u.", default=0, nuisance=True, initial="lactate")],
-    B0: Annotated[Array, Parameter("a.u.", default=0, nuisance=True, initial="bicarbonate", channel="bicarbonate")],
-    Ala0: Annotated[Array, Parameter("a.u.", default=0, nuisance=True, initial="alanine", channel="alanine")],
+    L0: Annotated[Array, Parameter("a.u.", default=0, nuisance=True)],
+    B0: Annotated[Array, Parameter("a.u.", default=0, nuisance=True, channel="bicarbonate")],
+    Ala0: Annotated[Array, Parameter("a.u.", default=0, nuisance=True, channel="alanine")],
     R1P: FixedR1P,
     R1L: Annotated[Array, Parameter("1/s", RELAXATION, default=1 / 25)],
     R1B: Annotated[Array, Parameter("1/s", RELAXATION, default=1 / 25, channel="bicarbonate")],
     R1A: Annotated[Array, Parameter("1/s", RELAXATION, default=1 / 25, channel="alanine")],
     B1: FlipScale,
-    input: Annotated[Array, Input("a.u.", form=perfused, measured=True)],
+    input: Annotated[Array, _MEASURED],
     flip: Flip,
     tr: Interval,
     pulses: Pulses,
@@ -158,7 +179,8 @@ def _products(R1P: Array, *pairs: tuple[Array, Array]) -> tuple[list[Product], A
 
 def _magnetisation(signal: Array, gain: Array) -> Array:
     """signal / gain. A frame whose flip angle is about zero shows nothing, so it is filled from its neighbours."""
-    seen, frames = abs(gain) > 1e-3, jnp.arange(len(gain))
+    seen = abs(gain) > _LEAST_GAIN
+    frames = jnp.arange(len(gain))
     level = jnp.append(signal / jnp.where(seen, gain, 1), 0)  # index −1 stands for the time before the bolus
     earlier = jax.lax.cummax(jnp.where(seen, frames, -1))
     later = jax.lax.cummin(jnp.where(seen, frames, len(gain)), reverse=True)

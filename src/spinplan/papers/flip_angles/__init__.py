@@ -6,7 +6,7 @@ from spinplan.papers.flip_angles.schedules import schedules
 from spinplan.papers.flip_angles.simulations import estimates, robustness, table2
 from spinplan.papers.study import Paper
 
-PAPER = Paper(
+PAPER: Paper = Paper(
     str(pyruvate.reference),
     simulated={"schedules": schedules, "estimates": estimates, "table2": table2, "robustness": robustness},
     measured={"mouse": mouse},

@@ -12,7 +12,9 @@ from spinplan.papers.figures import PaperFigure, Plot, PlottedCurve
 from spinplan.papers.flip_angles.experiment import FISHER, PUBLISHED, all_scans, paper_scans
 from spinplan.papers.study import Findings, FindingsTable, Row, as_fraction, column
 from spinplan.planning.assumptions import Assumptions, assume
-from spinplan.planning.evaluation import confidence_interval, make_trials
+from spinplan.planning.evaluation import confidence_interval
+from spinplan.planning.monte_carlo import Trials
+from spinplan.planning.options import TissueOptions
 
 #: Simulated experiments for each schedule: at each noise level, and at each point of a sweep. The paper has 25.
 TRIALS, SWEEP_TRIALS = 1500, 1000
@@ -105,12 +107,11 @@ def robustness() -> Findings:
 def _assumed(variance: float | None = None) -> Assumptions:
     """The tissue of Table I, with its own noise or with that of another `variance`."""
     noise = None if variance is None else sp.noise.Rician(sigma=variance**0.5)
-    return assume(paper_scans()[FISHER].model, noise=noise)
+    return assume(paper_scans()[FISHER].model, TissueOptions(noise=noise))
 
 
 def _estimates(scan: sp.Scan, assumptions: Assumptions) -> _Estimates:
-    trials = make_trials(assumptions, "two-step", None, TRIALS, seed=0)
-    assert trials is not None
+    trials = Trials.of(assumptions, "two-step", None, TRIALS, seed=0)
     return trials.estimates(scan)
 
 

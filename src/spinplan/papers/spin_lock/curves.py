@@ -11,10 +11,11 @@ from spinplan.papers.figures import PaperFigure, Plot, PlottedCurve
 from spinplan.papers.spin_lock.experiment import BOUNDS, FRESH_SEED, LOW_SNR, PRIOR, noise_at, paper_times, scan_at
 from spinplan.papers.spin_lock.schedules import COUNTS
 from spinplan.papers.study import Findings, FindingsTable, column
-from spinplan.planning.design import make_brief
-from spinplan.planning.evaluation import make_trials
+from spinplan.planning.monte_carlo import Trials
+from spinplan.planning.options import DesignOptions
 from spinplan.planning.plan import Scored
-from spinplan.planning.search.strategies import losses
+from spinplan.planning.posing import pose_design
+from spinplan.planning.search.matched import losses
 
 #: The second spin-lock times that are tried, in ms. The first is always 1 ms.
 _SECOND_TIMES = np.arange(15, 56)
@@ -46,19 +47,18 @@ def curves() -> Findings:
 
 def _bound(model: str, criterion: str) -> np.ndarray:
     """The cost at each second time. The default prior of both models is the paper's tissue."""
-    brief = make_brief(model, count=2, noise=noise_at(LOW_SNR), criterion=criterion)
-    return np.array([Scored.of(brief, sp.Scan(model, tsl=[1, second])).cost for second in _SECOND_TIMES])
+    problem = pose_design(model, DesignOptions(count=2, noise=noise_at(LOW_SNR), criterion=criterion))
+    return np.array([Scored.of(problem, sp.Scan(model, tsl=[1, float(second)])).cost for second in _SECOND_TIMES])
 
 
 def _realisations(criterion: str) -> np.ndarray:
     """The cost (realisations, times), with new noise at every point, as the paper's searches meet it."""
-    brief = make_brief("t1rho", count=2, prior=PRIOR, noise=noise_at(LOW_SNR), criterion=criterion)
+    problem = pose_design("t1rho", DesignOptions(count=2, prior=PRIOR, noise=noise_at(LOW_SNR), criterion=criterion))
     costs = []
     for second in track(_SECOND_TIMES.tolist(), f"Tracing {criterion}", len(_SECOND_TIMES)):
-        trials = make_trials(brief.assumptions, "nls", BOUNDS, _REALISATIONS * _SAMPLES, FRESH_SEED + second)
-        assert trials is not None
+        trials = Trials.of(problem.assumptions, "nls", BOUNDS, _REALISATIONS * _SAMPLES, FRESH_SEED + second)
         estimates = trials.estimates(scan_at([1, second]))
-        costs.append(losses(brief, trials.truth, estimates).reshape(_REALISATIONS, -1).mean(axis=1))
+        costs.append(losses(problem, trials.truth, estimates).reshape(_REALISATIONS, -1).mean(axis=1))
     return np.transpose(costs)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import spinplan as sp
 from spinplan.base.text import DASH, schedule
 from spinplan.papers.study import Column, Row, as_fraction, column, published
-from spinplan.planning.evaluation import Error
+from spinplan.planning.evaluation import EstimatorError
 
 #: Spin-lock times, in ms.
 Times = tuple[int, ...]
@@ -60,7 +61,7 @@ def fitter(times: Times, estimator: str) -> str | sp.Network:
     if estimator != "ann":
         return estimator
     scan = scan_at(times)
-    tissue = {"S0": 1.0, "T1rho": np.linspace(*PRIOR["T1rho"].support, 256)}
+    tissue: dict[str, ArrayLike] = {"S0": 1.0, "T1rho": np.linspace(*PRIOR["T1rho"].support, 256)}
     data = sp.simulate(scan, tissue, noise=noise_at(LOW_SNR))
     network = sp.fit(scan, data, noise=known_noise_at(LOW_SNR), bounds=BOUNDS, estimator=estimator).network
     assert network is not None
@@ -68,7 +69,7 @@ def fitter(times: Times, estimator: str) -> str | sp.Network:
 
 
 @cache
-def error_of(times: Times, estimator: str, snr: float) -> Error:
+def error_of(times: Times, estimator: str, snr: float) -> EstimatorError:
     """The error in T1rho over the paper's tissue, at its `snr`. Schedules of one length see the same noise."""
     evaluation = sp.evaluate(
         scan_at(times),

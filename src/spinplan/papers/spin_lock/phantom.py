@@ -56,8 +56,7 @@ def phantom() -> Findings:
 def _repeats() -> list[SimulatedPhantom]:
     """Two scans of the same tubes, with different noise."""
     scan = scan_at(_ALL)
-    assumptions = sp.evaluate(scan, prior=PRIOR, noise=noise_at(HIGH_SNR)).assumptions
-    return [sp.simulate_phantom(scan, "tubes", assumptions=assumptions, seed=seed) for seed in (1, 2)]
+    return [sp.simulate_phantom(scan, "tubes", prior=PRIOR, noise=noise_at(HIGH_SNR), seed=seed) for seed in (1, 2)]
 
 
 @cache

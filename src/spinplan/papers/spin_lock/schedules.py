@@ -73,7 +73,7 @@ def design_beside_paper(name: str, count: int, snr: float) -> Row:
     )
     ours = tuple(int(time) for time in plan.scan.settings["tsl"])
     theirs = paper_times(name, count)
-    score = "mnae" if plan.brief.criterion.relative else "nrmse"
+    score = "mnae" if plan.problem.criterion.relative else "nrmse"
     estimator = matched or "nls"
     error = getattr(error_of(ours, estimator, snr), score)
     paper_error = getattr(error_of(theirs, estimator, snr), score)

@@ -1,9 +1,10 @@
 """Designs in which every value of the schedule is its own variable, within limits."""
 
+import math
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import product
-from typing import Any
+from functools import cached_property, partial
+from itertools import accumulate, product
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,22 +12,43 @@ import numpy as np
 
 from spinplan.base.engine import STATIC, Array, compiled, in_batches, resident
 from spinplan.base.errors import InputError
-from spinplan.core.scan import Scan, prepared
-from spinplan.declaration.model import Model, Values
+from spinplan.core.scan import Scan
+from spinplan.core.settings import precomputed, prepared
+from spinplan.declaration.model import Model
+from spinplan.declaration.quantities import Values
+from spinplan.noise import Numbers
 from spinplan.numerics.search.choice import Choice
 from spinplan.numerics.search.gradient import descend
 from spinplan.planning.objective import Objective
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.ranges import extent, is_discrete, listed, nearest
 
-#: A search uses this many scattered points of the prior; its result is scored on all of them.
+#: For a model with an input function, a search uses so many points of the prior; its result is scored on all.
 _SEARCH_POINTS = 64
+#: A descent stops at this relative gain: tightly on up to so many points, where steps are cheap, else loosely.
+_TIGHT, _LOOSE, _FEW_POINTS = 1e-9, 1e-6, 24
+#: The search for the best constant starts at this share of the range: low, where a train of pulses spares the signal.
+_CONSTANT_START = 0.2
+
+
+class _Stage(NamedTuple):
+    """One descent: the factor on the penalty, the sharpness of a smooth worst case, and where to stop."""
+
+    weight: float
+    sharpness: float
+    tolerance: float
+
+
+#: A heavy penalty makes the problem nearly convex, which leads a rough start into the right basin.
+_LEADING_STAGE = _Stage(30.0, 10.0, 1e-3)
+#: A worst case is approached through a blunt version of it, and then a sharp one.
+_BLUNT, _SHARP = 10.0, 200.0
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class _Layout:
-    """How a point of the unit cube becomes settings."""
+class _Variables:
+    """How a point of the unit cube becomes settings: `low` + `span` × point, cut into the varied `shapes`."""
 
     model: Model = field(metadata=STATIC)
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata=STATIC)
@@ -36,26 +58,37 @@ class _Layout:
     fixed: Values
     smoothing: float
 
-    def varied(self, values: Any) -> dict[str, Any]:
-        ends = np.cumsum([0, *(np.prod(shape, dtype=int) for _, shape in self.shapes)])
-        return {
-            name: values[a:b].reshape(shape) for (name, shape), a, b in zip(self.shapes, ends, ends[1:], strict=False)
-        }
+    def split(self, vector: Numbers) -> dict[str, Numbers]:
+        ends = accumulate(math.prod(shape) for _, shape in self.shapes)
+        parts = zip(self.shapes, ends, strict=True)
+        return {name: vector[end - math.prod(shape) : end].reshape(shape) for (name, shape), end in parts}
 
-    def settings(self, point: Array) -> dict[str, Array]:
-        varied = self.varied(self.low + self.span * point)
-        return {**self.fixed, **{name: prepared(self.model, name, x, self.count) for name, x in varied.items()}}
+    def varied(self, point: Numbers) -> dict[str, Numbers]:
+        return self.split(self.low + self.span * point)
+
+    def point(self, vector: np.ndarray) -> np.ndarray:
+        return np.asarray((vector - self.low) / np.maximum(self.span, 1e-300))
+
+    def settings(self, point: Array) -> Values:
+        varied = {name: prepared(self.model, name, values, self.count) for name, values in self.varied(point).items()}
+        arrays = {**self.fixed, **varied}
+        try:
+            return {**arrays, **precomputed(self.model, arrays, self.count, changed=varied)}
+        except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+            raise InputError(
+                f"A design can choose {', '.join(varied)} only if what {self.model.name} precomputes uses jax.numpy."
+            ) from error
 
     def penalty(self, point: Array) -> Array:
         """The weighted length of the steps between measurements: angles in radians, others as shares of their range."""
-        squares, channels = jnp.asarray(1e-12), self.model.channel_count
-        for (name, unit), span in zip(
-            self.varied(point).items(), self.varied(jnp.asarray(self.span)).values(), strict=True
-        ):
-            setting = self.model.settings[name]
-            if setting.per in ("measurement", "sample"):
-                values = jnp.radians(unit * span) if setting.unit == "deg" else unit
-                squares += (jnp.diff(values) ** 2).sum() * (channels / len(unit) if setting.per == "sample" else 1)
+        model, spans = self.model, self.split(jnp.asarray(self.span))
+        squares = jnp.asarray(1e-12)  # keeps the slope finite for a constant schedule
+        for name, shares in self.split(point).items():
+            if name not in model.scheduled_settings:
+                continue
+            values = jnp.radians(shares * spans[name]) if model.settings[name].unit == "deg" else shares
+            copies = model.channel_count / len(shares) if name in model.sampled_settings else 1  # for tied channels
+            squares += (jnp.diff(values) ** 2).sum() * copies
         return self.smoothing * jnp.sqrt(squares)
 
 
@@ -64,54 +97,49 @@ class ContinuousSpace:
     """The schedules between the limits, as points of the unit cube or as selections of allowed values.
 
     The objective is the log of a variance plus the roughness penalty, as in Maidens and others, section III-D.
+    With `sort`, the order of the measurements does not matter, and a scan has them rising.
     """
 
-    brief: DesignProblem
+    problem: DesignProblem
     sort: bool = False
 
-    @cached_property
-    def layout(self) -> _Layout:
-        """The variables, in order."""
-        brief, model, count = self.brief, self.brief.model, int(self.brief.count or 0)
-        channels = model.channel_count
-        sample = (1 if brief.tie else channels, count)
-        by_kind = {"measurement": (count,), "sample": sample, "channel": (channels,), "scan": ()}
-        shapes = tuple((name, by_kind[model.settings[name].per]) for name in brief.vary)
-        limits = np.concatenate(
-            [np.tile(extent(brief.vary[name]), (np.prod(shape, dtype=int), 1)) for name, shape in shapes]
-        )
-        for corner in product(*(extent(allowed) for allowed in brief.vary.values())):
-            if not model.playable({**brief.settings, **dict(zip(brief.vary, corner, strict=True))}).all():
-                raise InputError(f"Some values in the range break {model.requires}. Narrow it, or give it a step.")
-        arrays = brief.scan({name: extent(allowed)[0] for name, allowed in brief.vary.items()}, count).arrays
-        fixed = {name: array for name, array in arrays.items() if name not in brief.vary}
-        return _Layout(model, shapes, count, limits[:, 0], np.ptp(limits, axis=1), fixed, brief.smoothing)
+    def first_point(self) -> np.ndarray:
+        """The caller's start; else the one that a setting declares, moved with its range; else an even spread."""
+        model = self.problem.model
+        start: dict[str, Numbers] = {}
+        for name, allowed in self.problem.vary.items():
+            setting = model.settings[name]
+            if setting.start is not None and setting.limits:
+                start[name] = np.interp(setting.start, setting.limits, extent(allowed))
+            elif name in model.listed_settings:
+                start[name] = np.linspace(*extent(allowed), self._variables.count)
+        return self.point({**start, **self.problem.start})
 
     def point(self, varied: Values) -> np.ndarray:
         """The point nearest to some values of the varied settings; the middle, for a setting that they lack."""
         parts = []
-        for name, shape in self.layout.shapes:
-            values = np.asarray(varied.get(name, np.mean(extent(self.brief.vary[name]))), float)
-            if values.ndim == len(shape):  # a tied axis takes the mean
-                values = values.mean(tuple(axis for axis, n in enumerate(shape) if n == 1), keepdims=True)
-            if values.size not in (1, shape[-1:] and shape[-1], np.prod(shape)):
+        for name, shape in self._variables.shapes:
+            values = np.asarray(varied.get(name, np.mean(extent(self.problem.vary[name]))), float)
+            if values.ndim == len(shape):
+                tied = tuple(axis for axis, length in enumerate(shape) if length == 1)
+                values = values.mean(tied, keepdims=True)
+            if values.size not in (1, *shape[-1:], math.prod(shape)):
                 raise InputError(
-                    f"The start has {values.size} values of {name}, but the design needs {np.prod(shape, dtype=int)}."
+                    f"The start has {values.size} values of {name}, but the design needs {math.prod(shape)}."
                 )
             parts.append(np.broadcast_to(values, shape).ravel())
-        return np.asarray(
-            np.clip((np.concatenate(parts) - self.layout.low) / np.maximum(self.layout.span, 1e-300), 0, 1)
-        )
+        return np.asarray(np.clip(self._variables.point(np.concatenate(parts)), 0, 1))
 
     def scan_at(self, point: np.ndarray) -> Scan:
         """The scan at a point, with discrete settings on their nearest allowed value."""
-        varied = self._varied(point)
-        for name, allowed in self.brief.vary.items():
-            varied[name] = listed(allowed)[nearest(allowed, varied[name])] if is_discrete(allowed) else varied[name]
+        varied = self._variables.varied(point)
+        for name, allowed in self.problem.vary.items():
+            if is_discrete(allowed):
+                varied[name] = listed(allowed)[nearest(allowed, varied[name])]
         if self.sort:
             order = np.lexsort(list(varied.values())[::-1])
             varied = {name: values[order] for name, values in varied.items()}
-        return self.brief.scan(varied, self.layout.count)
+        return self.problem.scan(varied, self._variables.count)
 
     def descend(self, point: np.ndarray) -> tuple[np.ndarray, float]:
         """The local optimum below a point, and its objective."""
@@ -119,39 +147,25 @@ class ContinuousSpace:
 
     def best_constant(self) -> np.ndarray:
         """The best point at which each channel keeps one value throughout."""
-        rows = len(self.layout.low) // self.layout.count
-        return self._descend(np.full(rows, 0.2), np.repeat(np.eye(rows), self.layout.count, axis=0))[0]
-
-    def _descend(self, start: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
-        """A worst case is approached through ever sharper smooth versions of it."""
-        (objective, layout), worst = self._search, self.brief.over == "worst"
-        tolerance = 1e-9 if len(objective.shares) <= 24 else 1e-6
-        # A heavy penalty makes the problem nearly convex, which leads a rough start into the right basin.
-        stages = [(30.0, 10.0, 1e-3)] * bool(self.brief.smoothing) + [(1.0, 10.0, tolerance)] * worst
-        for weight, sharpness, enough in [*stages, (1.0, 200.0, tolerance)]:
-
-            def function(x: np.ndarray, weight: float = weight, sharpness: float = sharpness) -> tuple[Any, Any]:
-                value, gradient = _slope(objective, layout, basis @ x, weight, sharpness)
-                return value, gradient @ basis
-
-            start, value = descend(function, start, enough)
-        return basis @ start, value
+        count = self._variables.count
+        rows = len(self._variables.low) // count
+        return self._descend(np.full(rows, _CONSTANT_START), np.repeat(np.eye(rows), count, axis=0))[0]
 
     def penalty(self, scan: Scan) -> float:
         """The roughness penalty of a scan."""
-        return float(_penalty(self.layout, self.point(scan.settings))) if self.brief.smoothing else 0.0
+        return float(_penalty(self._variables, self.point(scan.settings))) if self.problem.smoothing else 0.0
 
     def choice(self, optional: bool = False) -> Choice:
-        """The selections of allowed values."""
+        """The selections of allowed values. Every slot is filled, so `optional` is refused."""
         if optional:
-            raise InputError(
-                f"POSS needs independent measurements on a grid, which this design of {self.brief.model.name} lacks."
-            )
+            name = self.problem.model.name
+            raise InputError(f"POSS needs independent measurements on a grid, which this design of {name} lacks.")
         return Choice(np.array([len(options) for options in self._options]))
 
     def selection(self, point: np.ndarray) -> np.ndarray:
         """The selection nearest to a point."""
-        return np.concatenate([np.ravel(nearest(self.brief.vary[name], x)) for name, x in self._varied(point).items()])
+        varied = self._variables.varied(point)
+        return np.concatenate([np.ravel(nearest(self.problem.vary[name], values)) for name, values in varied.items()])
 
     def scan(self, selection: np.ndarray) -> Scan:
         """The scan of a selection."""
@@ -162,34 +176,67 @@ class ContinuousSpace:
         values = in_batches(lambda batch: _values(*self._search, batch), self._points(selections), 2)
         return np.asarray(np.exp(np.where(np.isnan(values), np.inf, values)))
 
-    def _varied(self, point: np.ndarray) -> dict[str, np.ndarray]:
-        return self.layout.varied(self.layout.low + self.layout.span * point)
+    def _descend(self, start: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
+        """Descend over the points `basis` @ x, from x = `start`."""
+        objective, variables = self._search
+        tolerance = _TIGHT if len(objective.shares) <= _FEW_POINTS else _LOOSE
+        stages = [_LEADING_STAGE] if self.problem.smoothing else []
+        if self.problem.for_worst_case:
+            stages.append(_Stage(1.0, _BLUNT, tolerance))
+        stages.append(_Stage(1.0, _SHARP, tolerance))
+
+        def function(stage: _Stage, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            value, gradient = _slope(objective, variables, basis @ x, stage.weight, stage.sharpness)
+            return value, gradient @ basis
+
+        for stage in stages:
+            start, value = descend(partial(function, stage), start, stage.tolerance)
+        return basis @ start, value
 
     def _points(self, selections: np.ndarray) -> np.ndarray:
-        values = np.transpose([options[column] for options, column in zip(self._options, selections.T, strict=True)])
-        return np.asarray((values - self.layout.low) / np.maximum(self.layout.span, 1e-300))
+        columns = [options[column] for options, column in zip(self._options, selections.T, strict=True)]
+        return self._variables.point(np.transpose(columns))
+
+    @cached_property
+    def _variables(self) -> _Variables:
+        problem, model = self.problem, self.problem.model
+        count = int(problem.count or 0)
+        ranges = {name: extent(allowed) for name, allowed in problem.vary.items()}
+        for corner in product(*ranges.values()):
+            if not model.playable({**problem.settings, **dict(zip(ranges, corner, strict=True))}).all():
+                raise InputError(f"Some values in the range break {model.requires}. Narrow it, or give it a step.")
+        shapes = {}
+        for name in ranges:
+            is_tied = problem.tie and name in model.sampled_settings
+            shapes[name] = model.settings[name].shape(1 if is_tied else model.channel_count, count)
+        low, high = np.concatenate([np.tile(ranges[name], (math.prod(shapes[name]), 1)) for name in ranges]).T
+        arrays = problem.scan({name: lowest for name, (lowest, _) in ranges.items()}, count).arrays
+        fixed = {name: array for name, array in arrays.items() if name not in ranges}
+        return _Variables(model, tuple(shapes.items()), count, low, high - low, fixed, problem.smoothing)
 
     @cached_property
     def _options(self) -> list[np.ndarray]:
-        return [
-            x for name, shape in self.layout.shapes for x in [listed(self.brief.vary[name])] * np.prod(shape, dtype=int)
-        ]
+        """The allowed values of each variable."""
+        options = []
+        for name, shape in self._variables.shapes:
+            options += [listed(self.problem.vary[name])] * math.prod(shape)
+        return options
 
     @cached_property
-    def _search(self) -> tuple[Objective, _Layout]:
-        brief = self.brief
-        most = _SEARCH_POINTS if brief.model.input else None
-        objective = Objective.of(brief.assumptions, brief.criterion, brief.over == "worst", self.layout.count, most)
-        return resident((objective, self.layout))
+    def _search(self) -> tuple[Objective, _Variables]:
+        problem, variables = self.problem, self._variables
+        most = _SEARCH_POINTS if problem.model.input else None
+        objective = Objective.of(problem.assumptions, problem.criterion, problem.for_worst_case, variables.count, most)
+        return resident((objective, variables))
 
 
 def _value(
-    objective: Objective, layout: _Layout, point: Array, weight: Any = 1, sharpness: Array | None = None
+    objective: Objective, variables: _Variables, point: Array, weight: Array | float = 1, sharpness: Array | None = None
 ) -> Array:
-    log_cost = objective.log_cost(objective.tissue.information(layout.settings(point)), sharpness)
-    return log_cost * 2 / objective.criterion.power + weight * layout.penalty(point)
+    log_cost = objective.log_cost(objective.tissue.information(variables.settings(point)), sharpness)
+    return log_cost * 2 / objective.criterion.power + weight * variables.penalty(point)
 
 
-_slope = compiled(jax.value_and_grad(_value, 2))
-_values = compiled(jax.vmap(_value, (None, None, 0)))
-_penalty = compiled(_Layout.penalty)
+_slope = compiled(jax.value_and_grad(_value, 2), exclusive=True)
+_values = compiled(jax.vmap(_value, (None, None, 0)), exclusive=True)
+_penalty = compiled(_Variables.penalty)

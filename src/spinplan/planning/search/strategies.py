@@ -1,4 +1,4 @@
-"""The searches by name: each finds the best scan for a brief."""
+"""The searches by name: each finds the best scan for a design problem."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,18 +11,39 @@ import numpy as np
 from spinplan.base.errors import InputError
 from spinplan.base.progress import track
 from spinplan.core.scan import Scan
-from spinplan.declaration.model import Values
+from spinplan.fitting.estimators import find_estimator
 from spinplan.numerics.search.branch_and_bound import Goal, branch_and_bound
 from spinplan.numerics.search.choice import Cost, remembered
 from spinplan.numerics.search.local import exchange, pattern_search
 from spinplan.numerics.search.pareto import ponss, poss
-from spinplan.planning.evaluation import make_trials
 from spinplan.planning.problem import DesignProblem
-from spinplan.planning.ranges import extent, is_discrete
+from spinplan.planning.ranges import is_discrete
 from spinplan.planning.search.candidate_grid import CandidateGrid, is_exchangeable
 from spinplan.planning.search.continuous_space import ContinuousSpace
+from spinplan.planning.search.matched import losses, matched_trials
 
 Space = CandidateGrid | ContinuousSpace
+
+#: A proof aims at this relative gap, which is below what any scan could show.
+_GAP = 8e-4
+#: The operations that a proof may spend on that gap, and on closing it altogether. Each unit is about a microsecond;
+#: counting them, and not seconds, makes the same call always give the same plan.
+_PROOF_EFFORT, _POLISH_EFFORT = 4e6, 2.5e5
+#: Relaxation steps for each node. A worst case has corners, where tangents settle slowly.
+_STEPS_FOR_MEAN, _STEPS_FOR_WORST = 24, 512
+#: Descents without a penalty have many optima. With one they need fewer starts, and over a range each costs more.
+_ROUGH_STARTS, _SMOOTHED_STARTS, _SMOOTHED_RANGED_STARTS = 12, 4, 2
+#: Two descents agree if their log variances are this close, which is 0.1% of the error.
+_AGREEMENT = 2e-3
+#: The schedules that a search may score by the bound: after a descent, by PONSS, and at most by POSS.
+_PATTERN_MOVES, _PONSS_MOVES, _POSS_MOVES = 20_000, 6000, 500_000
+#: The schedules that it may score by Monte Carlo, for a quick estimator and a slow one.
+_MATCHED_MOVES, _SLOW_MATCHED_MOVES = 800, 200
+#: The trials of each such score, on common random numbers and in the evolutionary searches.
+_COMMON_TRIALS, _EVOLUTIONARY_TRIALS = 65_536, 8192
+#: A schedule whose bound is this many times the best is not worth simulating.
+_HOPELESS = 1e4
+_ONE_START = (1, 1)
 
 
 class SearchResult(NamedTuple):
@@ -33,124 +54,116 @@ class SearchResult(NamedTuple):
     agreement: tuple[int, int] | None = None
 
 
-def space_of(brief: DesignProblem) -> Space:
-    """A menu where measurements are independent and on a grid, else a box."""
-    additive = is_exchangeable(brief)
-    if additive and all(map(is_discrete, brief.vary.values())) and not brief.smoothing:
-        return CandidateGrid(brief)
-    if brief.constraints or not brief.count:
-        need = (
-            "a step in --vary, and no smoothing"
-            if additive
-            else f"independent measurements, which {brief.model.name} lacks"
-        )
+def space_of(problem: DesignProblem) -> Space:
+    """A grid of candidates where measurements are independent and discrete, else a continuous space."""
+    exchangeable = is_exchangeable(problem)
+    if exchangeable and _is_discrete(problem) and not problem.smoothing:
+        return CandidateGrid(problem)
+    if problem.constraints or not problem.count:
+        need = f"independent measurements, which {problem.model.name} lacks"
+        if exchangeable:
+            need = "a step in `vary`, and no smoothing"
         raise InputError(f"Included measurements, no repeats, a spacing and a time budget need {need}.")
-    return ContinuousSpace(brief, sort=additive and not brief.smoothing)
+    return ContinuousSpace(problem, sort=exchangeable and not problem.smoothing)
 
 
-def losses(brief: DesignProblem, truth: Values, estimates: Values) -> np.ndarray:
-    """A matched criterion's cost in each trial."""
-    roles, loss = brief.assumptions.roles, brief.criterion.loss
-    assert loss is not None
-    return np.asarray(
-        sum(w * loss(estimates[name], truth[name]) for name, w in zip(roles.targets, roles.weights, strict=True))
-    )
-
-
-def quick(menu: CandidateGrid, starts: int = 3) -> np.ndarray:
+def quick(grid: CandidateGrid, starts: int = 3) -> np.ndarray:
     """A good selection, without a proof."""
-    choice, rng = menu.choice(), np.random.default_rng(menu.brief.seed)
-    found = np.array([exchange(menu.cost, choice, choice.random(rng)) for _ in range(starts)])
-    return np.asarray(found[menu.cost(found).argmin()])
+    choice, rng = grid.choice(), np.random.default_rng(grid.problem.seed)
+    found = np.array([exchange(grid.cost, choice, choice.random(rng)) for _ in range(starts)])
+    return np.asarray(found[grid.cost(found).argmin()])
 
 
 def _default(space: Space) -> SearchResult:
-    """By the bound: branch and bound on a menu, gradients in a box. A matched design goes on from that result."""
+    """By the bound: branch and bound on a grid, gradients otherwise. A matched design goes on from that result."""
     if isinstance(space, CandidateGrid):
-        selection, bound = _proved(space, quick(space, space.brief.starts or 2))
+        selection, bound = _proved(space, quick(space, space.problem.starts or 2))
         found = SearchResult(space.scan(selection), bound)
     else:
-        point, agreement = _smooth(space)
-        selection, found = space.selection(point), SearchResult(space.scan_at(point), None, agreement)
-        if all(map(is_discrete, space.brief.vary.values())):
-            selection = pattern_search(space.cost, space.choice(), selection, 20_000)
-            found = found._replace(scan=space.scan(selection))
-    if space.brief.criterion.loss is None:
+        point, agreement = _best_descent(space)
+        selection, scan = space.selection(point), space.scan_at(point)
+        if _is_discrete(space.problem):
+            selection = pattern_search(space.cost, space.choice(), selection, _PATTERN_MOVES)
+            scan = space.scan(selection)
+        found = SearchResult(scan, None, agreement)
+    if not space.problem.is_matched:
         return found
-    matched = _Matched(space, 65_536)
-    return SearchResult(
-        space.scan(pattern_search(matched.cost(), space.choice(), selection, matched.affordable // 2)), None, (1, 1)
-    )
+    matched = _MatchedCost(space, _COMMON_TRIALS)
+    selection = pattern_search(matched.cost(), space.choice(), selection, matched.affordable // 2)
+    return SearchResult(space.scan(selection), None, _ONE_START)
 
 
 def _poss(space: Space) -> SearchResult:
-    choice, rng = space.choice(optional=True), np.random.default_rng(space.brief.seed)
-    if space.brief.criterion.loss is None:
-        archive = poss(space.cost, choice, min(60 * len(choice.sizes) ** 2 * int(choice.sizes[0]), 500_000), rng)
-    else:
-        matched = _Matched(space, 8192)
+    choice, rng = space.choice(optional=True), np.random.default_rng(space.problem.seed)
+    slots = len(choice.sizes)
+    if space.problem.is_matched:
+        matched = _MatchedCost(space, _EVOLUTIONARY_TRIALS)
         archive = poss(matched.cost(), choice, 4 * matched.affordable, rng)
-    if space.brief.count and max(archive) < len(choice.sizes):
+    else:  # Qian, Yu and Zhou expect a good result within a multiple of slots² × candidates.
+        archive = poss(space.cost, choice, min(60 * slots**2 * int(choice.sizes[0]), _POSS_MOVES), rng)
+    if space.problem.count and max(archive) < slots:
         raise InputError("POSS found no schedule of this size within the constraints. Use the default search.")
     return _certified(space, archive[max(archive)])
 
 
 def _ponss(space: Space) -> SearchResult:
-    choice, rng, seeds = space.choice(), np.random.default_rng(space.brief.seed), count(space.brief.seed + 2)
-    if space.brief.criterion.loss is None:
-        return _certified(space, ponss(lambda selection: float(space.cost(selection[None])[0]), choice, 6000, rng))
-    matched = _Matched(space, 8192)
-    return _certified(
-        space, ponss(lambda x: float(matched.cost(next(seeds))(x[None])[0]), choice, matched.affordable, rng)
-    )
+    choice, rng = space.choice(), np.random.default_rng(space.problem.seed)
+    matched = _MatchedCost(space, _EVOLUTIONARY_TRIALS)
+    seeds = count(space.problem.seed + 2)  # The next seed after the problem's scores the result.
+
+    def noisy_cost(selection: np.ndarray) -> float:
+        cost = matched.cost(next(seeds)) if space.problem.is_matched else space.cost
+        return float(cost(selection[None])[0])
+
+    moves = matched.affordable if space.problem.is_matched else _PONSS_MOVES
+    return _certified(space, ponss(noisy_cost, choice, moves, rng))
 
 
 SEARCHES: dict[str, Callable[[Space], SearchResult]] = {"default": _default, "poss": _poss, "ponss": _ponss}
 
 
-def _proved(menu: CandidateGrid, selection: np.ndarray) -> tuple[np.ndarray, float]:
-    choice = menu.choice()
-    # The effort is counted in operations, not seconds, so that the same call always gives the same plan.
-    steps = 24 if menu.brief.over == "mean" else 512  # a worst case has corners, where tangents settle slowly
-    vertex = (100 + len(choice.sizes) * choice.sizes[0]) * (1 if choice.lengths is None else 10)
-    batch = (4000 + menu.work / 16 + vertex) * steps / 24
-    goal = Goal(
-        gap=8e-4, batches=max(int(4e6 / batch), 2), polish=int(2.5e5 / batch * (steps / 24) ** 0.5), steps=steps
-    )
-    return branch_and_bound(menu.cost, menu.tangent, choice, selection, goal)
+def _is_discrete(problem: DesignProblem) -> bool:
+    return all(map(is_discrete, problem.vary.values()))
+
+
+def _proved(grid: CandidateGrid, selection: np.ndarray) -> tuple[np.ndarray, float]:
+    """The best selection that branch and bound finds from this one, and a lower bound on any."""
+    choice = grid.choice()
+    steps = _STEPS_FOR_WORST if grid.problem.for_worst_case else _STEPS_FOR_MEAN
+    # The effort of one batch of nodes: a fixed part, the tangents, and the vertices, which a budget makes dearer.
+    vertices = (100 + len(choice.sizes) * choice.sizes[0]) * (1 if choice.lengths is None else 10)
+    batch = (4000 + grid.work / 16 + vertices) * steps / _STEPS_FOR_MEAN
+    polish = int(_POLISH_EFFORT / batch * (steps / _STEPS_FOR_MEAN) ** 0.5)
+    goal = Goal(gap=_GAP, batches=max(int(_PROOF_EFFORT / batch), 2), polish=polish, steps=steps)
+    return branch_and_bound(grid.cost, grid.tangent, choice, selection, goal)
 
 
 def _certified(space: Space, selection: np.ndarray) -> SearchResult:
     """Another search's result, with the bound that shows how good it is."""
-    if isinstance(space, CandidateGrid) and space.brief.criterion.loss is None:
+    if isinstance(space, CandidateGrid) and not space.problem.is_matched:
         return SearchResult(space.scan(selection), _proved(space, selection)[1])
-    return SearchResult(space.scan(selection), None, (1, 1))
+    return SearchResult(space.scan(selection), None, _ONE_START)
 
 
-def _smooth(box: ContinuousSpace) -> tuple[np.ndarray, tuple[int, int]]:
-    """The best of several descents, and how many of them came within 0.1% of it."""
-    brief, rng = box.brief, np.random.default_rng(box.brief.seed)
-    # A schedule of channels and frames starts, as in the flip-angle paper, from 5° in 90°. Others start evenly spread.
-    first = {
-        name: np.linspace(*extent(allowed), box.layout.count)
-        if brief.model.settings[name].per == "measurement"
-        else np.interp(5, [0, 90], extent(allowed))
-        for name, allowed in brief.vary.items()
-        if brief.model.settings[name].per in ("measurement", "sample")
-    }
-    points = [box.point({**first, **brief.start})]
-    smoothed_starts = 2 if brief.assumptions.ranges else 4  # a descent over a range of tissue costs more
-    starts = brief.starts or (smoothed_starts if brief.smoothing else 12)
-    points += list(rng.random((starts - 1, len(points[0]))))
-    # One at a time: a batched Cholesky waits on XLA's thread pool from inside it, so two at once can deadlock.
-    found = [box.descend(point) for point in track(points, "Designing", len(points))]
+def _best_descent(space: ContinuousSpace) -> tuple[np.ndarray, tuple[int, int]]:
+    """The best of several descents, how many of them agreed with it, and how many there were."""
+    problem, first = space.problem, space.first_point()
+    starts = problem.starts or _usual_starts(problem)
+    points = [first, *np.random.default_rng(problem.seed).random((starts - 1, len(first)))]
+    found = [space.descend(point) for point in track(points, "Designing", starts)]
     best, lowest = min(found, key=lambda result: result[1])
-    return best, (sum(value <= lowest + 2e-3 for _, value in found), len(points))
+    return best, (sum(value <= lowest + _AGREEMENT for _, value in found), starts)
+
+
+def _usual_starts(problem: DesignProblem) -> int:
+    if not problem.smoothing:
+        return _ROUGH_STARTS
+    return _SMOOTHED_RANGED_STARTS if problem.assumptions.ranges else _SMOOTHED_STARTS
 
 
 @dataclass(frozen=True)
-class _Matched:
-    """The error of the real estimator as a cost. With one seed, all schedules see the same tissue and noise."""
+class _MatchedCost:
+    """The error of the real estimator as the cost of a selection."""
 
     space: Space
     usual_trials: int
@@ -158,23 +171,22 @@ class _Matched:
     @property
     def affordable(self) -> int:
         """How many schedules a search may try."""
-        return 200 if self.space.brief.estimator == "ann" or self.space.brief.model.channels else 800
+        problem = self.space.problem
+        is_slow = find_estimator(problem.estimator).learns or problem.model.channels
+        return _SLOW_MATCHED_MOVES if is_slow else _MATCHED_MOVES
 
     def cost(self, seed: int | None = None) -> Cost:
-        space, brief = self.space, self.space.brief
-        size = brief.trials or (None if brief.model.channels else self.usual_trials)
-        trials = make_trials(
-            brief.assumptions, brief.estimator, brief.bounds, size, brief.seed if seed is None else seed
-        )
-        assert trials is not None
+        space, problem = self.space, self.space.problem
+        size = problem.trials or (None if problem.model.channels else self.usual_trials)
+        trials = matched_trials(problem, size, problem.seed if seed is None else seed)
 
         def one(selection: np.ndarray) -> float:
-            if isinstance(space, CandidateGrid) and not space.cost(selection[None])[0] < 1e4 * self._reachable:
-                return np.inf  # the bound already rules it out
+            if isinstance(space, CandidateGrid) and not space.cost(selection[None])[0] < _HOPELESS * self._reachable:
+                return np.inf
             scan = space.scan(selection)
             penalty = space.penalty(scan) if isinstance(space, ContinuousSpace) else 0
-            error = losses(brief, trials.truth, trials.estimates(scan)).mean()
-            return float(error * np.exp(penalty * brief.criterion.power / 2))
+            error = losses(problem, trials.truth, trials.estimates(scan)).mean()
+            return float(error * np.exp(penalty * problem.criterion.power / 2))
 
         return remembered(one)
 

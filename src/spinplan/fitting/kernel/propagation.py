@@ -1,0 +1,59 @@
+"""The error that estimates inherit from values which the fit took as exact, but which were measured too."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from spinplan.base.engine import Array, compiled, in_batches, resident
+from spinplan.declaration.quantities import Values
+from spinplan.fitting.kernel.batching import Fitter
+from spinplan.fitting.kernel.equations import Equations
+from spinplan.fitting.voxels import Rows, Voxels
+from spinplan.numerics.cholesky import Vector, dot, invert
+from spinplan.numerics.trust_region import RIDGE
+
+#: Voxels in one compiled call, which then stay in a core's cache.
+_BATCH = 264
+
+
+def inherited_variance(
+    fitter: Fitter, voxels: Voxels, values: np.ndarray, roots: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """The variance (estimates, voxels) that uncertain values with joint covariance R Rᵀ add, to first order."""
+    shared = resident((Equations.of(fitter.problem, fitter.folded), dict(roots)))
+    rows = voxels.rows(fitter.problem.noise), values[: len(fitter.problem.free)].T
+    return in_batches(lambda batch: _inherited(*shared, *batch), rows, _BATCH).T
+
+
+def _variance(equations: Equations, roots: Values, rows: Rows, values: Array) -> Array:
+    chunk, estimates = equations.chunk(rows), list(values.T.astype(float))
+    point = equations.point(estimates)
+    signal, columns = equations.linearise(point, chunk)
+    weight = equations.noise.information(signal)
+    inverse = invert(equations.information(signal, columns), len(point), RIDGE)
+
+    def for_each_voxel(name: str) -> Array:
+        return chunk.known[name] if name in chunk.known else equations.known[name][..., None] * jnp.ones(len(values))
+
+    def signal_given(uncertain: Values) -> Array:
+        return equations.signal(point, replace(chunk, known={**chunk.known, **uncertain}))
+
+    _, pull = jax.vjp(signal_given, {name: for_each_voxel(name) for name in roots})
+
+    def variance(response: Vector) -> Array:
+        """`response` is the quantity's covariance with each coordinate."""
+        (slopes,) = pull(weight * dot(response, columns))
+        parts = sum(jnp.atleast_2d(roots[name]).T @ jnp.atleast_2d(slopes[name]) for name in roots)
+        return jnp.sum(parts**2, axis=0)
+
+    variances = [
+        variance(row) * stretch**2 for row, stretch in zip(inverse, equations.stretches(estimates), strict=True)
+    ]
+    variances += [variance([dot(row, each.slopes) for row in inverse]) for each in equations.derived(point, chunk)]
+    return jnp.stack(variances, axis=1)
+
+
+_inherited = compiled(_variance)

@@ -1,0 +1,133 @@
+"""`export`: a plan's schedule in the scanner's units and steps."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spinplan.base.text import Block, TextTable, percent, to_html
+from spinplan.base.units import factor
+from spinplan.declaration.model import Model
+from spinplan.io.outputs import write_csv
+from spinplan.io.results.plans import write_plan
+from spinplan.planning.export import rounded
+from spinplan.planning.plan import Plan
+from spinplan.workflows.given_values import GivenValues
+from spinplan.workflows.model_source import ModelSource
+from spinplan.workflows.output import OutputOptions
+
+#: The significant digits of an exported value: more than any scanner takes, and fewer than show rounding error.
+_DIGITS = 10
+
+
+class ExportedColumn(NamedTuple):
+    """One setting of one channel: its name, its unit, and its value in each measurement as text."""
+
+    label: str
+    unit: str
+    cells: list[str]
+
+    @property
+    def heading(self) -> str:
+        """The name with the unit."""
+        return f"{self.label} ({self.unit})"
+
+
+@dataclass(frozen=True)
+class Export:
+    """A schedule as the scanner will play it.
+
+    Attributes:
+        plan: That of exactly the exported values, scored again. Give it to `fit`.
+        designed: The plan before rounding.
+        columns: The values, in the scanner's units.
+    """
+
+    plan: Plan
+    designed: Plan
+    columns: list[ExportedColumn]
+
+    def _repr_html_(self) -> str:
+        return to_html(self.blocks())
+
+    def table(self) -> TextTable:
+        """One row a measurement."""
+        rows = list(zip(*(column.cells for column in self.columns), strict=True))
+        return TextTable("Schedule", [column.heading for column in self.columns], rows)
+
+    def blocks(self) -> list[Block]:
+        """The schedule, and what rounding cost."""
+        exported, designed = (percent(plan.scored.evaluation.precision) for plan in (self.plan, self.designed))
+        return [self.table(), f"Mean relative SD: {exported} as exported, {designed} as designed."]
+
+    def summary(self) -> dict[str, Any]:
+        """The exported plan's summary with the values, ready for JSON."""
+        exported = {column.heading: list(map(float, column.cells)) for column in self.columns}
+        return self.plan.summary() | {"designed_cost": self.designed.cost, "exported": exported}
+
+
+def export(
+    plan: Plan | str | Path,
+    output: str | Path | None = None,
+    *,
+    units: Mapping[str, str] | None = None,
+    round: float | Mapping[str, float] | None = None,
+    user_model: str | Model | None = None,
+) -> Export:
+    """A plan's schedule for the scanner: as CSV, as one number a line, and as a plan of exactly those values.
+
+    Args:
+        plan: A `Plan`, or a saved one.
+        output: The folder for the files. Without it nothing is written.
+        units: The unit that the scanner takes for any setting, such as {"tsl": "us"} or {"flip": "rad"}.
+        round: The step to round each setting to, in that unit; or one step for all that the design chose. No value is
+            rounded out of the range that the design was allowed.
+        user_model: The decorated function, or file.py:function, for a saved plan of your own model.
+    """
+    source = ModelSource(plan, user_model)
+    designed = source.designed()
+    units = source.model.units | GivenValues.of(source, units).units
+    steps = (
+        round if isinstance(round, Mapping) else {} if round is None else dict.fromkeys(designed.problem.vary, round)
+    )
+    played = rounded(designed, steps, units)
+    result = Export(played, designed, list(_columns(played, units)))
+    save_export(result, OutputOptions(output=output), source.files)
+    return result
+
+
+def save_export(result: Export, where: OutputOptions, inputs: Iterable[Path] = ()) -> None:
+    """Write `plan.json`, `schedule.csv` and a text file for each column."""
+
+    def write(folder: Path) -> None:
+        table = result.table()
+        write_plan(folder / "plan.json", result.plan)
+        write_csv(folder / "schedule.csv", table.header, [list(map(Decimal, row)) for row in table.rows])
+        for column in result.columns:
+            text = "".join(f"{cell}\n" for cell in column.cells)
+            (folder / f"{column.label.replace(' ', '_')}.txt").write_text(text, encoding="ascii")
+
+    where.write("export", inputs, write)
+
+
+def _columns(plan: Plan, units: Mapping[str, str]) -> Iterator[ExportedColumn]:
+    scan, model = plan.scan, plan.scan.model
+    for name in scan.listed():
+        if name not in model.scheduled_settings and name not in plan.problem.vary:
+            continue
+        setting = model.settings[name]
+        values = scan.with_defaults[name] / factor(units[name], setting.unit)
+        rows = {name: values}
+        if name in model.sampled_settings and model.channels:
+            rows = {f"{name} {channel}": row for channel, row in zip(model.channels, values, strict=True)}
+        elif setting.size > 1:
+            rows = {f"{name} {number}": row for number, row in enumerate(values.T, 1)}
+        for label, row in rows.items():
+            yield ExportedColumn(label, units[name], list(map(_as_text, np.broadcast_to(row, scan.count))))
+
+
+def _as_text(value: float) -> str:
+    return np.format_float_positional(value, _DIGITS, fractional=False, trim="-")

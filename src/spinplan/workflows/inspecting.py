@@ -1,0 +1,104 @@
+"""`inspect`: what is recognised in scanner files, before any fit."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spinplan.base.errors import InputError
+from spinplan.base.signatures import takes_fields_of
+from spinplan.base.text import Block, TextTable, labelled, number, schedule, to_html
+from spinplan.imaging.background import background_sigma, sampled_voxels
+from spinplan.imaging.mppca import mppca_sigma
+from spinplan.io.scanner.series import Series, list_series
+from spinplan.workflows.model_source import ModelOrPlan, ModelSource
+from spinplan.workflows.reading import SeriesOptions, own_images, read_files
+
+#: A header with up to so many values is shown whole.
+_LONGEST_HEADER = 64
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What some files hold.
+
+    Attributes:
+        candidates: What the headers say of each series. Its "description" is the scanner's free text.
+        series: The one that a fit would read; None if there are several to choose from.
+        sigma: The noise level by each method that needs no model; None where one cannot tell.
+        choice: Where there are several, the message that lists them.
+    """
+
+    candidates: Sequence[Mapping[str, object]]
+    series: Series | None
+    sigma: Mapping[str, float | None]
+    choice: str = ""
+
+    def _repr_html_(self) -> str:
+        return to_html(self.blocks())
+
+    def summary(self) -> dict[str, Any]:
+        """The facts, ready for JSON. The scanner's free text can name a patient, so it is left out."""
+        candidates = [{key: each[key] for key in each if key != "description"} for each in self.candidates]
+        if self.series is None:
+            return {"candidates": candidates, "notes": ["There are several candidates. Choose with `series`."]}
+        found = {"header": self.series.header, "sigma": self.sigma, "notes": list(self.series.notes)}
+        return {"candidates": candidates, **self.series.description, **found}
+
+    def blocks(self) -> list[Block]:
+        """The same as a table."""
+        if self.series is None:
+            return [self.choice]
+        rows = [[key.replace("_", " "), _text(value)] for key, value in self.series.description.items() if value]
+        for key, values in self.series.header.items():
+            shown = values[:1] if np.ptp(values) == 0 else values
+            rows.append([labelled(key, self.series.units[key]), schedule(shown, _LONGEST_HEADER)])
+        rows += [[f"sigma by {method}", number(sigma)] for method, sigma in self.sigma.items()]
+        return [TextTable("Recognised", ["what", "found"], rows)]
+
+
+@dataclass(frozen=True)
+class InspectRequest(SeriesOptions):
+    """The arguments of `inspect`.
+
+    Attributes:
+        data: Files or folders, as for `read`.
+        model: Read them as for this model or plan.
+    """
+
+    data: str | Path | Sequence[str | Path]
+    _: KW_ONLY
+    model: ModelOrPlan | None = None
+
+
+@takes_fields_of(InspectRequest)
+def inspect(request: InspectRequest) -> Inspection:
+    """The series, times, components, scaling and noise that are recognised in files."""
+    model = None if request.model is None else ModelSource(request.model).model
+    named = [request.data] if isinstance(request.data, str | Path) else request.data
+    paths = [own_images(str(path)) for path in named]
+    candidates = list_series(paths)
+    try:
+        series = read_files(model, paths, request)
+    except InputError as error:
+        if len(candidates) < 2 or "`series`" not in str(error) or request.series:
+            raise
+        return Inspection(candidates, None, {}, str(error))
+    return Inspection(candidates, series, _noise_levels(series))
+
+
+def _noise_levels(series: Series) -> dict[str, float | None]:
+    rows = sampled_voxels(series.data.reshape(-1, 1, series.data.shape[-1], order="A"))
+    draws = 1 if series.description["components"] == ["real"] else 2
+    background = background_sigma(rows, draws) if len(rows) else None
+    levels = {"background": None if background is None else float(background[0]), "mppca": None}
+    with suppress(InputError):
+        levels["mppca"] = mppca_sigma(series.data)
+    return levels
+
+
+def _text(value: object) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
