@@ -16,7 +16,7 @@ TSL = [0, 10, 20, 40, 80]
 AFFINE = np.array([[0, -0.5, 0, 30], [0.6, 0, 0, -20], [0, 0, 3, 7], [0, 0, 0, 1.0]])
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 #: A page quotes the command that made it, if one did.
-QUOTED_COMMAND = re.compile(r'\s*<pre id="command">.*?</pre>', re.DOTALL)
+QUOTED_COMMAND = re.compile(r'\s*<pre id="command">.*?</pre>|(: spinplan batch [^<]*|\.)(?=</p>)', re.DOTALL)
 
 
 def contents(folder):
