@@ -37,7 +37,9 @@ def test_derivatives_match_finite_differences(name):
     for column, parameter in zip(slopes(values).T, free, strict=True):
         signals = sp.simulate(scan, {parameter: values[parameter] * np.array([1 - 1e-6, 1 + 1e-6])})
         difference = np.ravel(signals[1] - signals[0]) / (2e-6 * values[parameter])
-        np.testing.assert_allclose(column, difference, atol=1e-6 * abs(difference).max())
+        # Where the signal is at a peak, as in B1 = 1, the slope is 0 and the difference holds only rounding error.
+        rounding = np.finfo(float).eps * abs(signals).max() / abs(1e-6 * values[parameter])
+        np.testing.assert_allclose(column, difference, atol=1e-6 * abs(difference).max() + rounding)
 
 
 def test_exact_data_gives_the_truth(name):

@@ -63,6 +63,8 @@ def _range(values: float | tuple[float, float] | None) -> str:
 
 
 def _usual(setting: Setting) -> str:
+    if setting.choices and setting.default is not None:
+        return setting.choices[int(setting.default)]
     if setting.limits:
         return _range(setting.limits) + (f" in steps of {number(setting.step)}" if setting.step else "")
     if setting.default is not None:

@@ -67,7 +67,8 @@ class Scan:
         self._check()
 
     def __repr__(self) -> str:
-        listed = ", ".join(f"{name}={np.round(value, 4).tolist()}" for name, value in self.settings.items())
+        plain = {name: self.model.settings[name].plain(np.round(value, 4)) for name, value in self.settings.items()}
+        listed = ", ".join(f"{name}={value!r}" for name, value in plain.items())
         return f"Scan({self.model.name!r}, {listed})"
 
     @property
@@ -123,9 +124,10 @@ class Scan:
         return len(np.unique(rows, axis=0))
 
     def listed(self) -> dict[str, object]:
-        """The settings as plain numbers and lists. One that has its default throughout is left out."""
+        """The settings as numbers, lists or names. One that has its default throughout is left out."""
         declared = self.model.settings
-        return {name: x.tolist() for name, x in self.settings.items() if not np.all(x == declared[name].default)}
+        changed = {name: x for name, x in self.settings.items() if not np.all(x == declared[name].default)}
+        return {name: declared[name].plain(values) for name, values in changed.items()}
 
     def seconds(self, formula: str | None = None) -> np.ndarray | None:
         """How long each measurement takes, from `formula` or the model's own. None if that is not known."""

@@ -24,6 +24,8 @@ _NEVER_NEGATIVE = ("ms", "s", "s/mm²")
 
 def in_model_unit(name: str, setting: Setting, values: ArrayLike, unit: str | None) -> np.ndarray:
     """`values` as floats in the setting's unit. With no `unit`, values that suggest a mistaken one are refused."""
+    if setting.choices:
+        return _index_of_choice(name, setting.choices, values)
     try:
         array = np.array(values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -118,6 +120,14 @@ def precomputed(model: Model, arrays: Values, count: int, changed: Mapping[str, 
     }
     values = {**arrays, COUNT: count}
     return in_float64(lambda: {name: jnp.asarray(call_with(function, values)) for name, function in functions.items()})
+
+
+def _index_of_choice(name: str, choices: tuple[str, ...], given: ArrayLike) -> np.ndarray:
+    """The index of a choice that is given by its name, or by that index."""
+    for index, choice in enumerate(choices):
+        if np.ravel(given).tolist() in ([choice], [index]):
+            return np.array(float(index))
+    raise InputError(f"{name} must be one of {', '.join(choices)}; got {given!r}.")
 
 
 def _as_samples(array: np.ndarray, channels: int) -> np.ndarray | None:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +35,18 @@ IN_EVERY_SLICE = " in every slice"
 Schedule = Callable[[Values, Values, tuple[int, ...]], Values]
 #: From real data (voxels, channels, frames) and sigma (channels) to a value and a standard error for each voxel.
 Statistic = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+#: The parts of an exported sequence that can play a setting. The last four say how a spin lock is built.
+SequencePart = Literal[
+    "spin lock",
+    "lock frequency",
+    "T2 preparation",
+    "inversion",
+    "repetition",
+    "lock preparation",
+    "pulse length",
+    "pulse gap",
+    "phase cycle",
+]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,6 +66,8 @@ class ModelOptions:
             settings.
         statistics: Maps that need no model, by name. Each takes real data (voxels, channels, frames) and sigma
             (channels), and gives values and standard errors.
+        played_by: For each setting, the part of an exported sequence that plays it, such as {"tsl": "spin lock"}.
+            A model that leaves a setting out cannot be exported as a sequence.
         reference: The publication to cite.
     """
 
@@ -66,6 +81,7 @@ class ModelOptions:
     smoothing: float = 0.0
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
     statistics: Mapping[str, Statistic] = field(default_factory=dict)
+    played_by: Mapping[str, SequencePart] = field(default_factory=dict)
     reference: str = ""
 
 

@@ -89,6 +89,7 @@ class Setting:
         size: With more than 1, each measurement has a vector, and the function gets (measurements, size).
         by_slice: It may be given as one row for each slice. The function gets the row of its voxel's slice.
         start: The value, within `limits`, that a continuous design starts from. By default it starts evenly spread.
+        choices: The names that it takes in place of numbers, with per="scan". The function gets a name's index.
     """
 
     unit: str
@@ -103,6 +104,11 @@ class Setting:
     size: int = 1
     by_slice: bool = False
     start: float | None = None
+    choices: tuple[str, ...] = ()
+
+    def plain(self, values: np.ndarray) -> Any:
+        """Its values as people and files have them: numbers and lists, or the name of a choice."""
+        return self.choices[int(values)] if self.choices else values.tolist()
 
     def shape(self, channels: int, count: int) -> tuple[int, ...]:
         """The shape of its values in a scan of so many channels and measurements. A table may have any."""

@@ -18,6 +18,7 @@ LongSpinLockTime = Annotated[Array, Setting("ms", limits=(1, 100), step=1, heade
 KNEE = {
     "noise": Complex(snr=42.43),
     "duration": "128 * (tsl + 486.4 + 1000) / 1000",
+    "played_by": {"tsl": "spin lock"},
     "reference": "Zibetti MVW and others. Optimization of spin-lock times in T1ρ mapping of knee cartilage: "
     "Cramér-Rao bounds versus matched sampling-fitting.",
 }
@@ -82,7 +83,7 @@ def t1rho_stretched(
     return S0 * decay(jnp.exp(beta * (jnp.log(jnp.maximum(tsl, 1e-300)) - jnp.log(T1rho))), jnp.ones(()))
 
 
-@model(count=4)
+@model(count=4, played_by={"te": "T2 preparation"})
 def t2(
     S0: Amplitude,
     T2: Annotated[Array, Parameter("ms", bounds=(0.5, 10_000), typical=(30, 120))],

@@ -14,7 +14,9 @@ InversionTime = Annotated[
 ]
 
 
-@model(name="t1-ir", count=5, duration="tr / 1000", requires="ti < tr")
+@model(
+    name="t1-ir", count=5, duration="tr / 1000", requires="ti < tr", played_by={"ti": "inversion", "tr": "repetition"}
+)
 def t1_ir(
     S0: Amplitude,
     T1: TissueT1,

@@ -145,6 +145,8 @@ def _model(scan: Scan) -> str:
 
 def _setting(scan: Scan, name: str) -> str:
     values = scan.settings[name]
+    if scan.model.settings[name].choices:
+        return f"{name} = {scan.listed()[name]}"
     text = with_unit(f"{name} = {setting_text(values, _LONGEST_SETTING)}", scan.model.units[name])
     differs_by_channel = scan.model.channels and name in scan.model.sampled_settings and np.ptp(values)
     return f"{text} ({'; '.join(scan.model.channels)})" if differs_by_channel else text

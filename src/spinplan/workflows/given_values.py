@@ -59,8 +59,7 @@ class GivenValues:
         return sigma
 
     def _setting(self, name: str, value: object) -> object:
-        self.model.setting(name)
-        if not is_file(value):
+        if self.model.setting(name).choices or not is_file(value):
             return value
         self.files += source_files(value)
         values, unit = read_setting(self.model, name, str(value))

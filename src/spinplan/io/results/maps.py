@@ -64,7 +64,7 @@ class SavedFit(FileRecord):
     model: str
     channels: list[str] | None = None
     count: int | None = None
-    settings: dict[str, Numbers]
+    settings: dict[str, Numbers | str]
     excluded: tuple[int, ...] = ()
     targets: tuple[str, ...]
     estimator: str

@@ -86,7 +86,7 @@ class _ScoreRecord(FileRecord):
 
 
 class _AlternativeRecord(_ScoreRecord):
-    settings: dict[str, Numbers]
+    settings: dict[str, Numbers | str]
 
 
 class _PlanRecord(ScanRecord, _ScoreRecord):

@@ -34,7 +34,7 @@ class ScanRecord(FileRecord):
     built_in: bool = True
     channels: list[str] = []
     count: int | None = None
-    settings: dict[str, Numbers]
+    settings: dict[str, Numbers | str]
     units: dict[str, str] = {}
 
     def scan(self, model: Model | None) -> Scan:
