@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, stats
 
+import spinplan as sp
 from spinplan.analysis.scores import error_map, error_scores, region_table, regress, rms_cv
 from spinplan.base.errors import InputError
 
@@ -73,3 +74,12 @@ def test_regression_agrees_with_scipy():
 def test_bad_input_is_refused(function, arguments, cause):
     with pytest.raises(InputError, match=cause):
         function(*arguments)
+
+
+def test_each_region_has_its_own_error_and_bias():
+    reference = np.array([10.0, 10, 20, 20, 99])
+    estimate = np.array([11.0, 13, 18, np.nan, 0])
+    result = sp.compare({"fit": estimate}, reference=reference, labels=np.array([1, 1, 4, 4, 0]), names={4: "deep"})
+    first, second = result.summary()["region_errors"]["fit"]
+    assert [first[key] for key in ("bias", "mnae", "rmse")] == pytest.approx([2, 0.2, 5**0.5])
+    assert [second[key] for key in ("name", "bias", "mnae", "failed")] == ["deep", -2, 0.1, 1]

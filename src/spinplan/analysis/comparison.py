@@ -16,6 +16,7 @@ from spinplan.analysis.scores import (
     Scores,
     error_map,
     error_scores,
+    region_scores,
     region_table,
     regress,
     rms_cv,
@@ -42,6 +43,8 @@ class Comparison:
         error_maps: Each map's relative error in every voxel.
         repeatability: Between the maps, where there are several and they are repeats of one scan.
         regions: A table for each map, the reference included; empty without labels.
+        region_errors: For each map, its scores by label number; empty without labels and a reference.
+        labels: The numbered regions, if any.
         concentrations: By label number.
         rates: For each map, the rate of each region with a concentration, from its median.
         rate_unit: Their unit.
@@ -61,6 +64,8 @@ class Comparison:
     error_maps: Mapping[str, np.ndarray]
     repeatability: Repeatability | None
     regions: Mapping[str, Sequence[RegionStatistics]]
+    region_errors: Mapping[str, Mapping[int, Scores]]
+    labels: np.ndarray | None
     concentrations: Mapping[int, float]
     rates: Mapping[str, np.ndarray]
     rate_unit: str
@@ -85,11 +90,16 @@ class Comparison:
             "error": {label: asdict(scores) for label, scores in self.error.items()},
             "repeatability": None if self.repeatability is None else asdict(self.repeatability),
             "regions": {label: [asdict(region) for region in regions] for label, regions in self.regions.items()},
+            "region_errors": {label: self._region_error_rows(label) for label in self.region_errors},
             "rate_unit": self.rate_unit,
             "regression": {label: asdict(line) for label, line in self.regression.items()},
             "notes": [as_options(note) for note in self.notes],
             **self.facts,
         }
+
+    def _region_error_rows(self, label: str) -> list[dict[str, Any]]:
+        scores = self.region_errors[label]
+        return [{"label": each.label, "name": each.name, **asdict(scores[each.label])} for each in self.regions[label]]
 
 
 def compare_arrays(
@@ -113,6 +123,9 @@ def compare_arrays(
     estimates = {label: arrays[label] for label in maps}
     truth = None if reference is None else arrays[REFERENCE]
     regions = {} if labels is None else {label: region_table(values, labels, names) for label, values in arrays.items()}
+    region_errors = {}
+    if labels is not None and truth is not None:
+        region_errors = {label: region_scores(values, truth, labels) for label, values in estimates.items()}
     concentrations = concentrations or {}
     rates = {label: _rates(table, concentrations, unit) for label, table in regions.items() if concentrations}
     return Comparison(
@@ -124,6 +137,8 @@ def compare_arrays(
         error_maps={} if truth is None else {label: error_map(values, truth) for label, values in estimates.items()},
         repeatability=rms_cv(list(estimates.values()), labels) if len(estimates) > 1 else None,
         regions=regions,
+        region_errors=region_errors,
+        labels=labels,
         concentrations=concentrations,
         rates=rates,
         rate_unit="1/s" if convertible(unit, "s") else unit,

@@ -110,6 +110,16 @@ def error_scores(estimate: ArrayLike, reference: ArrayLike) -> Scores:
     )
 
 
+def region_scores(estimate: ArrayLike, reference: ArrayLike, labels: ArrayLike) -> dict[int, Scores]:
+    """The errors under each label other than 0, in rising order. All three images have one shape."""
+    estimate, reference, labels = _alike(estimate, reference, labels)
+    labels = _whole_labels(labels)
+    labelled = labels != 0
+    estimate, reference, labels = estimate[labelled], reference[labelled], labels[labelled]
+    found = np.unique(labels).tolist()
+    return {label: error_scores(estimate[labels == label], reference[labels == label]) for label in found}
+
+
 def rms_cv(maps: Sequence[ArrayLike], labels: ArrayLike | None = None) -> Repeatability:
     """The root mean square of SD / mean between aligned maps of repeated scans, with the sample SD (n − 1).
 

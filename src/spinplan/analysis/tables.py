@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spinplan.base.text import Block, TextTable, number, percent
+from spinplan.base.text import Block, TextTable, labelled, number, percent
 
 Summary = Mapping[str, Any]
 
@@ -24,32 +24,37 @@ def regions_table(title: str, regions: Sequence[Summary]) -> TextTable:
 def comparison_blocks(summary: Summary) -> list[Block]:
     """Errors against a reference, repeatability, regions and regression."""
     blocks: list[Block] = []
+    unit = summary["unit"]
     if summary["error"]:
-        blocks.append(_errors_table(summary["error"]))
+        rows = [[label, *_error_cells(scores)] for label, scores in summary["error"].items()]
+        blocks.append(TextTable("Against the reference", ["map", *_error_header(unit)], rows))
+    for label, regions in summary["region_errors"].items():
+        rows = [[region["name"], *_error_cells(region)] for region in regions]
+        blocks.append(TextTable(f"Error of {label} by region", ["region", *_error_header(unit)], rows))
     if variation := summary["repeatability"]:
         blocks.append(
             f"RMS coefficient of variation: {percent(variation['voxelwise'])} over {variation['count']:,} voxels, "
             f"{percent(variation['regionwise'])} for region means."
         )
-    blocks += [regions_table(label, regions) for label, regions in summary["regions"].items()]
+    blocks += [regions_table(labelled(label, unit), regions) for label, regions in summary["regions"].items()]
     if summary["regression"]:
         blocks.append(_regression_table(summary["regression"], summary["rate_unit"]))
     return blocks
 
 
-def _errors_table(errors: Mapping[str, Summary]) -> TextTable:
-    rows = [
-        [
-            label,
-            percent(scores["mnae"]),
-            percent(scores["nrmse"]),
-            number(scores["bias"], 3),
-            f"{scores['count']:,}",
-            f"{scores['failed']:,}",
-        ]
-        for label, scores in errors.items()
+def _error_header(unit: str) -> list[str]:
+    return ["MNAE", "NRMSE", labelled("RMSE", unit), labelled("bias", unit), "voxels", "failed"]
+
+
+def _error_cells(scores: Summary) -> list[str]:
+    return [
+        percent(scores["mnae"]),
+        percent(scores["nrmse"]),
+        number(scores["rmse"], 3),
+        number(scores["bias"], 3),
+        f"{scores['count']:,}",
+        f"{scores['failed']:,}",
     ]
-    return TextTable("Against the reference", ["map", "MNAE", "NRMSE", "bias", "voxels", "failed"], rows)
 
 
 def _regression_table(lines: Mapping[str, Summary], unit: str) -> TextTable:

@@ -54,6 +54,7 @@ class Maps(Mapping[str, np.ndarray]):
         data: What was fitted, without a copy. Maps that were loaded from a folder have none.
         affine: From voxel indices to RAS millimetres; None for a bare array.
         anatomy: An image to lay the maps over in figures.
+        labels: The numbered regions on the grid, for figures to outline.
         region_statistics: For each map, its statistics under each label. `regions` gives them as one table.
         facts: How the data was read and corrected, ready for JSON.
         files: The files that were read, which saving never overwrites.
@@ -78,6 +79,7 @@ class Maps(Mapping[str, np.ndarray]):
     data: np.ndarray | None = None
     affine: np.ndarray | None = None
     anatomy: Backdrop | None = None
+    labels: np.ndarray | None = None
     region_statistics: Mapping[str, Sequence[RegionStatistics]] = field(default_factory=dict)
     facts: Mapping[str, object] = field(default_factory=dict)
     files: tuple[Path, ...] = ()

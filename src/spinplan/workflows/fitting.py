@@ -106,10 +106,12 @@ def fit_acquisition(source: ModelSource, acquisition: Acquisition, options: Mapp
     maps = fit_array(acquisition.scan, acquisition.data, loaded)
     regions = {}
     if labels is not None:
-        regions = {name: region_table(maps[name], labels.reshape(acquisition.grid), names) for name in maps.targets}
+        labels = labels.reshape(acquisition.grid)
+        regions = {name: region_table(maps[name], labels, names) for name in maps.targets}
     return replace(
         maps,
         affine=acquisition.affine,
+        labels=labels,
         region_statistics=regions,
         facts=acquisition.facts,
         files=(*acquisition.files, *given.files, *images.files),
