@@ -37,7 +37,7 @@ def test_rician_cost_is_scipys_likelihood(measured, first, second):
 @pytest.mark.parametrize("snr", [0.7, 2.0, 10.0])
 def test_information_is_the_variance_of_the_score(kind, snr):
     signal = np.full((1, 1, 400_000), snr)
-    data = kind().corrupt(signal, np.random.default_rng(0).standard_normal((2, *signal.shape)))
+    data = kind().corrupt(signal, np.random.default_rng(0).standard_normal((2, *signal.shape)), 1)
     score = kind().compare(signal, data[None]).residual
     assert score.mean() == pytest.approx(0, abs=0.006)
     assert score.var() == pytest.approx(kind().information(snr), rel=0.01)
@@ -73,3 +73,48 @@ def test_each_channel_has_its_own_sigma():
 def test_bad_levels_are_refused(level):
     with pytest.raises(sp.InputError):
         Rician(**level)
+
+
+ORDERS = [1.3, 2, 3.7, 8, 32, 150]
+
+
+@pytest.mark.parametrize("coils", ORDERS)
+def test_the_likelihood_of_several_coils_is_scipys(coils):
+    noise, signal = Rician(coils=coils), np.geomspace(0.2, 60, 50)
+    measured = np.sqrt(signal**2 + 2 * coils) + 0.7
+
+    def exact(signal):
+        return -2 * stats.ncx2.logpdf(measured**2, 2 * coils, signal**2)
+
+    here, there = (noise.compare(x[None, None], measured[None, None, None]) for x in (signal, signal + 0.3))
+    np.testing.assert_allclose(there.cost - here.cost, exact(signal + 0.3) - exact(signal), atol=1e-3)
+    slope = (exact(signal + 1e-5) - exact(signal - 1e-5)) / 2e-5
+    np.testing.assert_allclose(here.residual[0, 0], -slope / 2, atol=1e-3)
+
+
+@pytest.mark.parametrize("coils", ORDERS)
+@pytest.mark.parametrize("snr", [0.5, 3.0, 20.0])
+def test_samples_mean_and_information_of_several_coils(coils, snr):
+    noise, squares = Rician(coils=coils), stats.ncx2(2 * coils, snr**2)
+    lengths = np.sqrt(squares.ppf((np.arange(4000) + 0.5) / 4000))
+    score = noise.compare(np.full((1, 1, 4000), snr), lengths[None, None, None]).residual
+    assert noise.information(snr) == pytest.approx(score.var(), rel=2e-3)
+    assert noise.mean(snr) == pytest.approx(lengths.mean(), rel=1e-4)
+    drawn = noise.corrupt(np.full(20_000, 3 * snr), np.random.default_rng(0).standard_normal((2, 20_000)), 3)
+    assert stats.kstest((drawn / 3) ** 2, squares.cdf).pvalue > 0.001
+
+
+def test_coils_reach_every_verb(command):
+    one, eight = (command(f"design t1rho --snr 20 --coils {coils} -o plan --no-report") for coils in (1, 8))
+    assert eight["relative_sd"]["T1rho"] > 1.05 * one["relative_sd"]["T1rho"]
+    scored = command("evaluate plan --estimator nls --prior T1rho=40 --trials 4000")
+    assert scored["error"]["T1rho"]["rmse"] == pytest.approx(scored["sd"]["T1rho"], rel=0.05)
+    command("simulate plan -o phantom")
+    command("fit plan phantom --coils 8 --sigma 0.05 -o maps --no-report")
+    assert abs(command("compare maps --reference phantom/truth")["error"]["maps"]["bias"]) < 0.9
+
+
+@pytest.mark.parametrize("options", [{"coils": 0.5}, {"coils": np.nan}, {"coils": 8, "noise": "complex"}])
+def test_impossible_coils_are_refused(options):
+    with pytest.raises(sp.InputError, match="coils"):
+        sp.evaluate("t1rho", settings={"tsl": [0, 40]}, **options)

@@ -1,28 +1,27 @@
 """Noise models: how to draw each, its likelihood, and the information in a sample.
 
-`sigma` is the standard deviation of one real channel, and `snr` is |S0| / `sigma`. The likelihood and the
+`sigma` is the standard deviation of one real channel of one coil, and `snr` is |S0| / `sigma`. The likelihood and the
 information take values in units of sigma, with voxels last: a signal is (channels, measurements, voxels),
 and data has one more axis in front, for its real and imaginary parts. Both NumPy and JAX arrays work.
 """
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from spinplan.base.errors import InputError, choose
+from spinplan.base.limits import COILS
 from spinplan.numerics import bessel
+from spinplan.numerics.chi import Chi, Rice, forms_of, squared_length
 from spinplan.numerics.cholesky import total
 
 #: A NumPy or a JAX array. No static type covers the arithmetic of both.
 Numbers = Any
-
-#: Logarithms are slow, so one is taken of a product of so many Bessel factors. More could underflow.
-_FACTORS_A_LOGARITHM = 16
 
 
 class Deviance(NamedTuple):
@@ -74,17 +73,22 @@ class Level:
         return np.broadcast_to(np.asarray(self.sigma, float), channels).copy()
 
 
+@dataclass(frozen=True, kw_only=True)
 class Noise(Level, ABC):
     """A noise model at some level. Other code asks it what it needs to know, and never tests its class.
 
     Attributes:
+        coils: For magnitudes that are a root sum of squares, the number of coils, which may be an effective,
+            fractional one. None stands for one coil, but lets `fit` find the number from the data.
         name: The name in options and files.
         description: The name in a sentence.
-        draws: The number of independent Gaussian draws in one sample.
+        draws: The number of Gaussian draws that `corrupt` takes for one sample.
         keeps_phase: Its data is complex.
         keeps_sign: Its data shows the sign of the signal.
         has_floor: Its data is magnitudes, whose mean stays above zero where there is no signal.
     """
+
+    coils: float | None = None
 
     name: ClassVar[str]
     description: ClassVar[str]
@@ -93,13 +97,41 @@ class Noise(Level, ABC):
     keeps_sign: ClassVar[bool] = False
     has_floor: ClassVar[bool] = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.coils is None:
+            return
+        if not self.has_floor:
+            raise InputError(f"`coils` describes magnitudes, so it does not go with {self.name} noise. Use rician.")
+        if not 1 <= self.coils < np.inf:
+            raise InputError(f"The number of `coils` must be 1 or more; got {self.coils}.")
+
     def __init_subclass__(cls) -> None:
-        # Compiled code works in units of sigma, so it needs the model and not its level.
-        jax.tree_util.register_pytree_node(cls, lambda noise: ((), None), lambda _, leaves: cls())
+        # Compiled code works in units of sigma, so it needs the model and its forms, and not its level.
+        def rebuilt(_: None, leaves: Sequence[Rice | Chi]) -> Noise:
+            noise = cls()
+            vars(noise)["_forms"] = leaves[0]
+            return noise
+
+        jax.tree_util.register_pytree_node(cls, lambda noise: ((noise._forms,), None), rebuilt)
+
+    @cached_property
+    def _forms(self) -> Rice | Chi:
+        return forms_of(self.coils or 1)
+
+    @property
+    def dimensions(self) -> float:
+        """The mean square of a sample without signal, in units of sigma."""
+        return self.draws * (self.coils or 1)
+
+    @property
+    def label(self) -> str:
+        """The noise model as a sentence names it."""
+        return self.description if (self.coils or 1) == 1 else f"non-central chi of {self.coils:.3g} coils"
 
     @abstractmethod
-    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """Data from a signal and Gaussian `draws`, which have one more axis in front and are scaled by sigma."""
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray, sigma: np.ndarray | float) -> np.ndarray:
+        """Data from a signal and unit Gaussian `draws`, which have one more axis in front. `sigma` broadcasts."""
 
     @abstractmethod
     def compare(self, signal: Numbers, data: Numbers) -> Deviance:
@@ -130,8 +162,8 @@ class Gaussian(Noise):
     draws = 1
     keeps_sign = True
 
-    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        return signal + draws[0]
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray, sigma: np.ndarray | float) -> np.ndarray:
+        return np.asarray(signal + sigma * draws[0])
 
     def compare(self, signal: Numbers, data: Numbers) -> Deviance:
         residual = data[0] - signal
@@ -148,8 +180,8 @@ class Complex(Noise):
     description = "complex Gaussian"
     keeps_phase = True
 
-    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        return signal + draws[0] + 1j * draws[1]
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray, sigma: np.ndarray | float) -> np.ndarray:
+        return np.asarray(signal + sigma * draws[0] + 1j * (sigma * draws[1]))
 
     def compare(self, signal: Numbers, data: Numbers) -> Deviance:
         along, across = _aligned(data, signal)
@@ -162,62 +194,70 @@ class Complex(Noise):
 
 
 class Rician(Noise):
-    """Magnitudes of complex data."""
+    """Magnitudes of complex data. With several `coils`, the root of the sum of their squares: non-central chi."""
 
     name = "rician"
     description = "Rician"
     has_floor = True
 
-    def corrupt(self, signal: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        return np.abs(Complex().corrupt(signal, draws))
+    def corrupt(self, signal: np.ndarray, draws: np.ndarray, sigma: np.ndarray | float) -> np.ndarray:
+        # Only the noise along the signal adds to it. That in all other dimensions adds its square.
+        others = self.dimensions - 1
+        across = draws[1] if others == 1 else np.sqrt(squared_length(others, draws[1]))
+        return np.abs(Complex().corrupt(signal, np.array([draws[0], across]), sigma))
 
     def compare(self, signal: Numbers, data: Numbers) -> Deviance:
         xp = signal.__array_namespace__()
         measured, size = abs(data[0]), abs(signal)
         z = measured * size
-        factors = bessel.i0e_squared(z).reshape(-1, z.shape[-1])
-        groups = [factors[i : i + _FACTORS_A_LOGARITHM] for i in range(0, len(factors), _FACTORS_A_LOGARITHM)]
-        logarithms = sum(xp.log(total(group, operator.mul)) for group in groups)
-        residual = measured * bessel.ratio(z) - size
+        logarithms = self._forms.log_factors(z.reshape(-1, z.shape[-1]))
+        residual = measured * self._forms.ratio(z) - size
         return Deviance(over_samples((measured - size) ** 2) - logarithms, xp.where(signal < 0, -residual, residual))
 
     def information(self, signal: Numbers) -> Numbers:
-        return bessel.psi(signal)
+        return self._forms.information(signal)
 
     def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
         z = np.minimum(abs(data[0] * signal), 1e4)  # beyond that, the second result is 1
         return (abs(data[0]) - abs(signal)) ** 2, 2 - 2 * z * (1 - bessel.ratio(z))
 
     def mean(self, signal: Numbers) -> Numbers:
-        x = signal**2 / 4
-        return (np.pi / 2 * bessel.i0e_squared(x)) ** 0.5 * (1 + 2 * x * (1 + bessel.ratio(x)))
+        return self._forms.mean(signal)
 
 
 NOISES: dict[str, type[Noise]] = {kind.name: kind for kind in (Complex, Gaussian, Rician)}
 
 
-def named_noise(name: str, sigma: float | Sequence[float] | None = None, snr: float | None = None) -> Noise:
+def named_noise(
+    name: str, sigma: float | Sequence[float] | None = None, snr: float | None = None, coils: float | None = None
+) -> Noise:
     """The noise model of this name, at a level."""
-    return choose(NOISES, name.lower(), "noise model")(sigma=sigma, snr=snr)
+    return choose(NOISES, name.lower(), "noise model")(sigma=sigma, snr=snr, coils=coils)
 
 
-def stated_noise(noise: Level | str | None, sigma: object = None, snr: float | None = None) -> Level:
-    """What a call's arguments say of the noise. The result is a `Noise` only if they name a model."""
+def stated_noise(
+    noise: Level | str | None, sigma: object = None, snr: float | None = None, coils: float | None = None
+) -> Level:
+    """What a call's arguments say of the noise. The result is a `Noise` only if they name a model, or `coils`."""
     if isinstance(noise, str):
         noise = named_noise(noise)
     if noise is not None and not isinstance(noise, Level):
         raise InputError(f"Give the noise as sp.noise.Complex(snr=...), Gaussian or Rician; got {noise!r}.")
+    noise = noise or Level()
     level = Level(sigma=None if sigma is None else np.asarray(sigma, float).tolist(), snr=snr)
-    if noise is None:
-        return level
     if noise.is_stated and level.is_stated:
         raise InputError("The noise has a level of its own, so leave out `sigma` and `snr`.")
+    if coils is not None:
+        COILS.check(coils, "The noise")
+        noise = replace(noise, coils=coils) if isinstance(noise, Noise) else Rician(coils=coils).at(noise)
     return noise.at(level) if level.is_stated else noise
 
 
 def filled_noise(stated: Level, usual: Noise) -> Noise:
-    """The `stated` noise, with the model or the level of the `usual` one where it has none."""
+    """The `stated` noise, with the model, the coils or the level of the `usual` one where it has none."""
     model = stated if isinstance(stated, Noise) else usual
+    if model.has_floor and model.coils is None:
+        model = replace(model, coils=usual.coils)
     return model.at(stated if stated.is_stated else usual)
 
 

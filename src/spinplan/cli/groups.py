@@ -72,6 +72,7 @@ class NoiseGroup:
     noise: Annotated[str | None, option("complex, gaussian or rician.")] = None
     sigma: Annotated[str | None, option("The standard deviation of one real channel; X,X for one a channel.")] = None
     snr: Annotated[float | None, option("|S0| / sigma.")] = None
+    coils: Annotated[float | None, option("Magnitudes are the root sum of squares of so many coils.")] = None
 
 
 @Parameter(name="*", group="Fit")

@@ -44,7 +44,7 @@ def simulate(scan: Scan, tissue: Mapping[str, ArrayLike], *, noise: Noise | None
 
 def add_noise(signal: np.ndarray, noise: Noise, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Noisy data from signals (voxels, channels, measurements), with one sigma for each channel."""
-    return noise.corrupt(signal, rng.standard_normal((noise.draws, *signal.shape)) * sigma[:, None])
+    return noise.corrupt(signal, rng.standard_normal((noise.draws, *signal.shape)), sigma[:, None])
 
 
 def reference_amplitude(model: Model, values: Values) -> float | None:

@@ -27,7 +27,7 @@ class NoiseChoice(NamedTuple):
 
 def choose_noise(survey: VoxelSample, options: FitOptions) -> NoiseChoice:
     """Settle the noise."""
-    given = stated_noise(options.noise, options.sigma, options.snr)
+    given = stated_noise(options.noise, options.sigma, options.snr, options.coils)
     region = None if options.noise_roi is None else survey.voxels.region(options.noise_roi, "The noise region")
     source = options.noise_from
     channels, mapped, notes = survey.problem.scan.channels, survey.voxels.sigma, []

@@ -32,6 +32,7 @@ class FitOptions:
         noise: The noise model or its name. By default it follows the data.
         sigma: The standard deviation of one real channel: one value, or one for each channel.
         snr: The mean |S0| over sigma.
+        coils: The data is the root sum of squares of so many coils. By default the background shows the number.
         noise_roi: Voxels without signal, to take sigma from.
         noise_from: "residuals", "background", "mppca" or "neighbours", to choose how sigma is estimated.
         noise_map: The sigma of each voxel. That which `recon` wrote beside the images is found by itself.
@@ -51,6 +52,7 @@ class FitOptions:
     noise: Level | str | None = None
     sigma: float | Sequence[float] | str | Path | None = None
     snr: float | None = None
+    coils: float | None = None
     noise_roi: ArrayOrFile | None = None
     noise_from: str | None = None
     noise_map: ArrayOrFile | None = None

@@ -62,9 +62,9 @@ class FitProblem:
         return len(self.model.fitted_channels) * self.scan.count - len(self.free)
 
     @property
-    def draws(self) -> int:
+    def draws(self) -> float:
         """The number of Gaussian values behind one sample. A magnitude has at least two, however it is fitted."""
-        return max(self.noise.draws, 2) if self.magnitude else self.noise.draws
+        return max(self.noise.dimensions, 2) if self.magnitude else self.noise.dimensions
 
     def freeing(self, names: Sequence[str]) -> "FitProblem":
         """This problem with some known parameters estimated."""

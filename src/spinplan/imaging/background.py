@@ -13,12 +13,12 @@ def sampled_voxels(data: np.ndarray) -> np.ndarray:
     return rows[np.isfinite(rows).all(axis=(1, 2)) & rows.any(axis=(1, 2))]
 
 
-def region_sigma(data: np.ndarray, draws: int) -> np.ndarray:
+def region_sigma(data: np.ndarray, draws: float) -> np.ndarray:
     """The likeliest sigma of each channel, where a sample is made of `draws` Gaussian values and nothing else."""
     return np.asarray(np.sqrt(np.mean(np.abs(data) ** 2, axis=(0, 2), dtype=float) / draws))
 
 
-def background_sigma(data: np.ndarray, draws: int) -> np.ndarray | None:
+def background_sigma(data: np.ndarray, draws: float) -> np.ndarray | None:
     """The sigma of each channel in the dimmest voxels, or None unless they behave as pure noise does."""
     power = np.abs(data).astype(float) ** 2
     energy, freedom = power.sum(axis=2), draws * data.shape[2]

@@ -4,7 +4,8 @@ They are several times faster than the library's `i0e` and `i1e`, and take NumPy
 are minimax fits over the whole half-line, with exact limits; each has a relative error below 1e-6.
 """
 
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -39,13 +40,13 @@ _PSI = (
 def ratio(z: Numbers) -> Numbers:
     """I₁(z) / I₀(z), for z ≥ 0. It rises from 0 to 1."""
     numerator, denominator = _RATIO
-    return _polynomial(numerator, z) / _polynomial(denominator, z)
+    return polynomial(numerator, z) / polynomial(denominator, z)
 
 
 def i0e_squared(z: Numbers) -> Numbers:
     """(exp(−z) I₀(z))², for z ≥ 0. It falls from 1, and in the end as 1 / (2πz)."""
     numerator, denominator = _SQUARE
-    return _polynomial(numerator, z) / (_polynomial(denominator, z) * (1 + 2 * np.pi * z))
+    return polynomial(numerator, z) / (polynomial(denominator, z) * (1 + 2 * np.pi * z))
 
 
 def psi(snr: Numbers) -> Numbers:
@@ -54,13 +55,13 @@ def psi(snr: Numbers) -> Numbers:
     `snr` is the true signal over the deviation of one real channel. The share rises from 0 to 1.
     """
     numerator, denominator = _PSI
-    return _polynomial(numerator, snr * snr) / _polynomial(denominator, snr * snr)
+    return polynomial(numerator, snr * snr) / polynomial(denominator, snr * snr)
 
 
-def _polynomial(coefficients: tuple[float, ...], x: Numbers) -> Numbers:
-    """Horner's rule, for two or more coefficients."""
+def polynomial(coefficients: Sequence[Any], x: Numbers) -> Numbers:
+    """Horner's rule, for two or more coefficients with the constant first."""
     highest, second, *rest = reversed(coefficients)
-    value = highest * x + second
+    value: Numbers = highest * x + second
     for coefficient in rest:
         value = value * x + coefficient
     return value

@@ -175,9 +175,10 @@ class Assumptions:
 
     def described_level(self) -> str:
         """The level of the noise, in words."""
+        level = f"sigma {', '.join(f'{sigma:.5g}' for sigma in self.sigma)}"
         if self.noise.snr:
-            return f"SNR {self.noise.snr:g}"
-        return f"sigma {', '.join(f'{sigma:.5g}' for sigma in self.sigma)}"
+            level = f"SNR {self.noise.snr:g}"
+        return f"{level} in each of {self.noise.coils:.3g} coils" if (self.noise.coils or 1) > 1 else level
 
     def _role(self, name: str) -> str:
         if name in self.roles.targets:
@@ -224,7 +225,7 @@ def known_values(options: TissueOptions) -> dict[str, Prior]:
 
 
 def _noise(options: TissueOptions, usual: Noise) -> Noise:
-    return filled_noise(stated_noise(options.noise, options.sigma, options.snr), usual)
+    return filled_noise(stated_noise(options.noise, options.sigma, options.snr, options.coils), usual)
 
 
 def _axis(name: str, prior: Distribution) -> str:

@@ -101,8 +101,8 @@ class Trials:
         """What the estimator gives in each trial of `scan`."""
         SAMPLES.check(self.count * scan.channels * scan.count * _COPIES, "The Monte Carlo run")
         tissue = with_whole_input(scan.model, scan.count, self.tissue)
-        draws = self._unit_noise(scan) * self.assumptions.sigma[:, None]
-        data = self.assumptions.noise.corrupt(predict(scan, tissue), draws)
+        sigma = self.assumptions.sigma[:, None]
+        data = self.assumptions.noise.corrupt(predict(scan, tissue), self._unit_noise(scan), sigma)
         parts = [
             self._fitted(scan, data[trials], {name: values[trials] for name, values in tissue.items()})
             for trials in track(self.experiments, "Simulating", len(self.experiments))

@@ -44,6 +44,7 @@ class TissueOptions:
         noise: The noise model or its name, with or without a level.
         sigma: The standard deviation of one real channel: one value, or one for each channel.
         snr: The mean |S0| over sigma.
+        coils: The data is the root sum of squares of so many coils. The number may be an effective, fractional one.
     """
 
     prior: Mapping[str, Prior] | None = None
@@ -53,6 +54,7 @@ class TissueOptions:
     noise: Level | str | None = None
     sigma: float | Sequence[float] | str | Path | None = None
     snr: float | None = None
+    coils: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ def loaded_options(
     options: FitOptions, source: ModelSource, acquisition: Acquisition, given: GivenValues, images: GridImages
 ) -> FitOptions:
     """The options with every file read, every image on the data's grid, and every value in its model's unit."""
-    noise = stated_noise(options.noise, given.sigma(options.sigma), options.snr)
+    noise = stated_noise(options.noise, given.sigma(options.sigma), options.snr, options.coils)
     noise_map = options.noise_map
     if noise_map is None and not noise.is_stated and options.noise_roi is None and options.noise_from is None:
         noise_map = own_noise_map(acquisition.files)
@@ -37,6 +37,7 @@ def loaded_options(
         "noise": noise,
         "sigma": None,
         "snr": None,
+        "coils": None,
         "noise_roi": images.read(options.noise_roi, "mask", "The noise region"),
         "noise_map": images.read(noise_map, "map", "The noise map"),
         "input_roi": images.read(options.input_roi, "mask", "The input region"),

@@ -42,7 +42,7 @@ def assumptions_for(model: Model, source: ModelSource, options: PilotOptions, gi
     stated = {**{name: value for name, value in known.items() if value is not None}, **(options.prior or {})}
     maps = {name: value for name, value in stated.items() if _is_map(name, value)}
     prior = {name: _prior(name, value, given) for name, value in stated.items() if name not in maps}
-    noise: Level = stated_noise(options.noise, given.sigma(options.sigma), options.snr)
+    noise: Level = stated_noise(options.noise, given.sigma(options.sigma), options.snr, options.coils)
     if maps or options.pilot is not None or options.mask is not None:
         # Most designs read no image, and nibabel is slow to load.
         from spinplan.workflows.pilot import read_pilot, sampled_priors

@@ -21,14 +21,16 @@ class _InputRegionRecord(ScanRecord):
     voxels: int
     noise: str
     sigma: list[float]
+    coils: float | None = None
     known: dict[str, float]
 
 
 def write_first_step(folder: Path, estimate: InputEstimate) -> None:
     """Write the region, for a later joint fit, and the input function with its errors."""
     region = estimate.region
-    own = {"mean": region.mean, "voxels": region.voxels, "noise": region.noise.name, "sigma": region.noise.sigma}
-    write_json(folder / REGION_FILE, {**scan_fields(region.scan), **own, "known": region.known})
+    own = {"mean": region.mean, "voxels": region.voxels, "known": region.known}
+    noise = {"noise": region.noise.name, "sigma": region.noise.sigma, "coils": region.noise.coils}
+    write_json(folder / REGION_FILE, {**scan_fields(region.scan), **own, **noise})
     frames = range(1, region.scan.count + 1)
     rows = zip(frames, estimate.values[INPUT], estimate.sd[INPUT], strict=True)
     write_csv(folder / "input.csv", ["frame", "input", "sd"], rows)
@@ -41,5 +43,5 @@ def load_region(folder: str | Path, model: Model | None = None) -> InputRegion:
     scan = record.scan(model)
     if [len(row) for row in record.mean] != [scan.count] * scan.channels or record.voxels < 1:
         raise InputError(f"{path} is damaged: its data does not fit its scan.")
-    noise = named_noise(record.noise, record.sigma)
+    noise = named_noise(record.noise, record.sigma, coils=record.coils)
     return InputRegion(scan, np.array(record.mean, float), record.voxels, noise, record.known)

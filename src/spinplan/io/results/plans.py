@@ -35,6 +35,7 @@ class _NoiseRecord(FileRecord):
     model: str
     sigma: float | list[float] | None = None
     snr: float | None = None
+    coils: float | None = None
 
 
 class _GridRecord(FileRecord):
@@ -179,7 +180,7 @@ def _options(record: _PlanRecord, model: Model, path: Path) -> DesignOptions:
         target=design.target,
         known={name: prior.get(name) for name in design.known},
         input=design.input,
-        noise=named_noise(record.noise.model, record.noise.sigma, record.noise.snr),
+        noise=named_noise(record.noise.model, record.noise.sigma, record.noise.snr, record.noise.coils),
         include=design.include,
         start=design.start,
         bounds=limits_of(design.bounds),
