@@ -1,5 +1,6 @@
 """How spinplan calls JAX: compiled, in float64, and without changing the caller's own JAX settings."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -19,6 +20,31 @@ STATIC = {"static": True}
 #: Each model and schedule length compiles a variant of about 10 MB. A function forgets them all on reaching so many.
 _MOST_VARIANTS = 48
 _ONE_AT_A_TIME = threading.Lock()
+
+
+class _ForkGuard:
+    """A forked process gets none of the threads that JAX has started, and would wait on them for ever."""
+
+    def __init__(self) -> None:
+        self._has_started = False
+        self._is_orphaned = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forked)
+
+    def _forked(self) -> None:
+        self._is_orphaned = self._has_started
+
+    def check(self) -> None:
+        """Call this before any use of JAX."""
+        if self._is_orphaned:
+            raise RuntimeError(
+                "spinplan cannot compute in a process that was forked after it had started JAX. Use threads, or "
+                'start the processes with multiprocessing.get_context("spawn").'
+            )
+        self._has_started = True
+
+
+_FORKS = _ForkGuard()
 
 
 def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bool = False) -> Callable[..., Any]:
@@ -44,6 +70,7 @@ def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bo
     @wraps(function)
     def call(*arguments: Any) -> Any:
         nonlocal variants
+        _FORKS.check()
         if variants >= _MOST_VARIANTS:
             variants = 0
             jitted.clear_cache()  # type: ignore[attr-defined]
@@ -55,6 +82,7 @@ def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bo
 
 def in_float64(function: Callable[[], T]) -> T:
     """The result of `function`, which may use `jax.numpy` without being compiled."""
+    _FORKS.check()
     with jax.enable_x64(True):
         return function()
 
