@@ -12,6 +12,7 @@ from spinplan.io.tables.cells import BLANKS, Row, is_number, split_rows
 from spinplan.io.tables.curve_headings import Vocabulary, heads_names
 from spinplan.io.tables.curve_layouts import CurveReader, Curves, is_list
 from spinplan.io.tables.sheets import Sheet, has_decimal_commas
+from spinplan.io.tables.totals import without_total_curve, without_total_row
 from spinplan.io.text import read_text
 
 __all__ = ["Curves", "is_curve_table", "read_curves"]
@@ -39,7 +40,8 @@ def read_curves(path: str | Path, settings: Mapping[str, Sequence[str]], count: 
     | Only signals       | Names, or none                         | Either way round, by `count` |
     """
     words = Vocabulary(settings)
-    curves = CurveReader(str(path), words, count).read(_read_sheet(Path(path), words))
+    sheet = without_total_row(_read_sheet(Path(path), words))
+    curves = without_total_curve(CurveReader(str(path), words, count).read(sheet))
     length = curves.data.shape[1]
     limits.MEASUREMENTS.check(length, path)
     if count is not None and length != count:
