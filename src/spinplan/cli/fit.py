@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from spinplan.base.errors import InputError
 from spinplan.cli import options, parsing
 from spinplan.cli.console import complain, say, show
 from spinplan.cli.groups import FitGroup, ReadGroup, ScanGroup
@@ -27,6 +28,8 @@ def fit(
 ) -> int:
     """Turn images into maps with error bars. A plan as MODEL gives the settings, and nothing else."""
     slices = parsing.numbers(anatomy_slices, "--anatomy-slices")
+    if slices is not None and any(number % 1 for number in slices):
+        raise InputError(f"--anatomy-slices takes whole numbers; got {anatomy_slices}.")
     maps = fitting.fit(
         model,
         data,

@@ -66,7 +66,7 @@ class Anatomy:
         else:
             raise Unmatched(
                 f"it has {volume.shape[2]} slices and the maps have {grid[2]}, with no geometry to match them by. "
-                "Give one slice, or as many as the maps have"
+                "Choose one slice, or as many as the maps have, with `anatomy_slices`"
             )
         placed = cls(layout, Layer("anatomy", volume, "gray", window(volume, share=_SHOWN_SHARE)), transform)
         if not any(np.isfinite(placed.picture(index, 1)).any() for index in range(len(layout.index))):

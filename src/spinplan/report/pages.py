@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from spinplan.analysis.comparison import Comparison
 from spinplan.analysis.tables import comparison_blocks
+from spinplan.base.arguments import as_options
 from spinplan.base.text import Block, TextTable, counted, labelled, number, percent, with_unit
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
@@ -86,7 +87,7 @@ def fit_page(
         under = placed_anatomy(maps, layout)
     except Unmatched as reason:
         under = None
-        notes.append(f"The anatomy is left out: {reason}.")
+        notes.append(as_options(f"The anatomy is left out: {reason}."))
     readings = {labelled(name, maps.unit(name)): (maps[name], maps.sd[name]) for name in targets_first(maps)}
     fitted = (maps.status != Status.OUTSIDE_MASK) & (maps.status != Status.NO_SIGNAL)
     traces = None if data is None and maps.data is None else Traces.of(maps, data)
