@@ -88,7 +88,7 @@ class Reciprocal(Uniform):
 
 @dataclass(frozen=True)
 class Normal(Distribution):
-    """A normal distribution, cut off three standard deviations from its mean."""
+    """A normal distribution, cut off three standard deviations (`sd`) from its `mean`."""
 
     mean: float
     sd: float
@@ -114,7 +114,7 @@ class Normal(Distribution):
 
 @dataclass(frozen=True, eq=False, init=False)
 class Samples(Distribution):
-    """Values from real tissue, such as a fitted map. NaN marks a voxel to leave out.
+    """The `values` of real tissue, such as a fitted map. NaN marks a voxel to leave out.
 
     The samples of several parameters are drawn together, voxel by voxel, so they must be equally long.
     """

@@ -39,12 +39,14 @@ class Scan:
         settings: One value, or one for each measurement. Vectors are (measurements, size), and a setting that may
             differ by slice is (slices, measurements). Flip angles of several channels are (channels, frames),
             (channels, frames, pulses), (frames) or (channels).
+
+    Attributes:
+        sized: False where constant settings leave the number of measurements open, and `count` is the model's usual.
     """
 
     model: Model
     settings: Mapping[str, np.ndarray]
     count: int
-    #: False where constant settings leave the number of measurements open, and `count` is the model's usual one.
     sized: bool
 
     def __init__(
