@@ -97,7 +97,7 @@ def test_inputless_is_exact_with_zero_flips_and_gives_the_area_ratio():
     flip[0, 0], flip[1, :8] = 0, [0, 0.1, -0.2, 0, 0, 0, 0, 0]
     truth = np.array([0.005, 0.05, 0.15])
     data = sp.simulate(SCAN.replace(flip=flip), {"kPL": truth, "R1P": 1 / 30, "R1L": 1 / 25})
-    maps = sp.fit(INPUTLESS.replace(flip=flip), data)
+    maps = sp.fit(INPUTLESS.replace(flip=flip), data, noise=Gaussian(sigma=1))
     np.testing.assert_allclose(maps["kPL"], truth, rtol=1e-3)
     np.testing.assert_allclose(maps["AUC_ratio"], data[:, 1].sum(axis=1) / data[:, 0].sum(axis=1), rtol=1e-6)
 

@@ -1,7 +1,11 @@
 """Each model against a value that is computed another way: a round trip would pass with a wrong equation."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.linalg import expm
 
 import spinplan as sp
@@ -88,6 +92,19 @@ def test_the_bolus_is_the_papers():
 def test_inputless_propagates_the_measured_pyruvate_exactly():
     flip = np.random.default_rng(0).uniform(3, 12, (3, 10, 4))
     inflow = np.array([0, 50, 90, 60, 30, 10, 5, 2, 1, 1.0])
-    data = pulse_by_pulse(flip, 3, [0, 1, 2], [0.05, 0.01], [1 / 30, 1 / 25, 1 / 25], inflow, [1.0])
+    data = pulse_by_pulse(flip, 3, [0, 1, 2], [0.05, 0.01], [1 / 30, 1 / 25, 1 / 15], inflow, [1.0])
     scan = sp.Scan("pyruvate-inputless", flip=flip, tr=3, offset=[0, 1, 2])
     np.testing.assert_allclose(sp.simulate(scan, {"kPL": 0.05, "kPB": 0.01, "input": data[0]}), data, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "case", json.loads((Path(__file__).parents[1] / "fixtures/vascular_pyruvate.json").read_text())
+)
+def test_vascular_pyruvate_gives_the_curves_and_the_rate_of_its_authors(case):
+    """The curves are from mda-mrsl/HP-C1Pyr-PK (MIT licence), which leaves the tissue out of the last frame."""
+    scan = sp.Scan("pyruvate-vascular", flip=20, tr=2, count=31)
+    expected, blood = np.array(case["signal"])[:, :31], 1000 * stats.gamma.pdf(2 * np.arange(31) - 6, 2.8, scale=4.5)
+    found = sp.simulate(scan, {"kPL": case["kpl"], "kve": case["kve"], "vb": case["vb"], "input": blood})
+    assert (abs(found - expected).max(axis=1) < 0.01 * expected.max(axis=1)).all()
+    maps = sp.fit(scan, expected, known={"input": blood, "vb": case["vb"]})
+    assert maps["kPL"] == pytest.approx(case["kpl"], rel=0.03)

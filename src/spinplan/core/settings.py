@@ -91,7 +91,9 @@ def stated_count(model: Model, settings: Values, count: int | None = None) -> in
     longer = {name: length for name, length in {**lengths, "count": count or 1}.items() if length != 1}
     if len(set(longer.values())) > 1:
         raise InputError(f"The lengths differ: {', '.join(f'{name} has {n}' for name, n in longer.items())}.")
-    found = next(iter(longer.values()), count)
+    # These only fill in, since a table of samples may list several pulses for each of their values.
+    uneven = [np.size(values) for name, values in settings.items() if _is_uneven(model.settings.get(name), values)]
+    found = next(iter([*longer.values(), *uneven]), count)
     if found is None:
         return None
     if found < 1:
@@ -104,7 +106,7 @@ def prepared(model: Model, name: str, values: Numbers, count: int) -> Numbers:
     """One setting of one slice as the model's function takes it. Takes NumPy or JAX arrays."""
     setting, xp = model.settings[name], values.__array_namespace__()
     has_pulses = setting.per == "sample" and values.ndim == 3
-    if setting.per != "table" and not has_pulses:
+    if setting.per != "table" and not has_pulses and not _is_uneven(setting, values):
         values = xp.broadcast_to(values, setting.shape(model.channel_count, count))
     if setting.per == "sample" and not has_pulses:
         values = values[..., None]
@@ -128,6 +130,10 @@ def _index_of_choice(name: str, choices: tuple[str, ...], given: ArrayLike) -> n
         if np.ravel(given).tolist() in ([choice], [index]):
             return np.array(float(index))
     raise InputError(f"{name} must be one of {', '.join(choices)}; got {given!r}.")
+
+
+def _is_uneven(setting: Setting | None, values: Numbers) -> bool:
+    return setting is not None and setting.uneven and np.size(values) > 1
 
 
 def _as_samples(array: np.ndarray, channels: int) -> np.ndarray | None:
@@ -156,6 +162,8 @@ def _as_slices(array: np.ndarray, setting: Setting) -> np.ndarray | None:
 def _as_list(array: np.ndarray, setting: Setting, channels: int) -> np.ndarray | None:
     array = np.squeeze(array)
     sizes = {"scan": (1,), "channel": (1, channels)}.get(setting.per, (array.size,))
+    if setting.uneven:
+        sizes = (array.size,)
     return array if setting.per == "table" or (array.ndim <= 1 and array.size in sizes) else None
 
 

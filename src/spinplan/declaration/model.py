@@ -15,6 +15,7 @@ from spinplan.base.formula import calculate
 from spinplan.declaration.quantities import (
     Derived,
     Input,
+    ModelFreeMap,
     Parameter,
     Precomputed,
     Setting,
@@ -64,8 +65,8 @@ class ModelOptions:
         smoothing: The weight of the roughness penalty in a default design.
         schedules: Standard schedules by name. Each maps tissue values, fixed settings and the signal's shape to
             settings.
-        statistics: Maps that need no model, by name. Each takes real data (voxels, channels, frames) and sigma
-            (channels), and gives values and standard errors.
+        statistics: Maps that need no model, by name. Each is a `ModelFreeMap`, or a function that takes real data
+            (voxels, channels, frames) and sigma (channels), and gives values and standard errors.
         played_by: For each setting, the part of an exported sequence that plays it, such as {"tsl": "spin lock"}.
             A model that leaves a setting out cannot be exported as a sequence.
         reference: The publication to cite.
@@ -80,7 +81,7 @@ class ModelOptions:
     requires: str | None = None
     smoothing: float = 0.0
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
-    statistics: Mapping[str, Statistic] = field(default_factory=dict)
+    statistics: Mapping[str, Statistic | ModelFreeMap] = field(default_factory=dict)
     played_by: Mapping[str, SequencePart] = field(default_factory=dict)
     reference: str = ""
 
@@ -119,9 +120,14 @@ class Model(ModelOptions):
 
     @property
     def units(self) -> dict[str, str]:
-        """The unit of every setting, parameter and derived quantity."""
-        kinds = (self.settings, self.parameters, self.derived)
+        """The unit of every setting, parameter, derived quantity and model-free map."""
+        kinds = (self.settings, self.parameters, self.derived, self.model_free_maps)
         return {name: declared.unit for kind in kinds for name, declared in kind.items()}
+
+    @property
+    def model_free_maps(self) -> dict[str, ModelFreeMap]:
+        """The statistics that have a declaration."""
+        return {name: each for name, each in self.statistics.items() if isinstance(each, ModelFreeMap)}
 
     def parameter(self, name: str) -> Parameter:
         """The declaration of a parameter, or an error that lists them."""
@@ -186,7 +192,9 @@ class Model(ModelOptions):
         if not self.requires:
             return np.array(True)
         defaults = {name: setting.default for name, setting in self.settings.items()}
-        return calculate(self.requires, {**defaults, **settings})
+        uneven = [name for name, setting in self.settings.items() if setting.uneven and name in settings]
+        least = {name: np.min(settings[name]) for name in uneven if np.ndim(settings[name]) == 1}
+        return calculate(self.requires, {**defaults, **settings, **least})
 
     # Channels
 
@@ -254,4 +262,6 @@ def _restricted(model: Model, channels: tuple[str, ...]) -> Model:
         )
     parameters = {name: each for name, each in model.parameters.items() if each.channel in (None, *channels)}
     derived = {name: each for name, each in model.derived.items() if set(each.arguments) <= set(parameters)}
-    return replace(model, channels=channels, parameters=parameters, derived=derived)
+    absent = {name for name, each in model.model_free_maps.items() if each.channel not in (None, *channels)}
+    statistics = {name: each for name, each in model.statistics.items() if name not in absent}
+    return replace(model, channels=channels, parameters=parameters, derived=derived, statistics=statistics)

@@ -88,6 +88,7 @@ class Setting:
         prepare: Turns the user's values into those that the function takes, once for each scan.
         size: With more than 1, each measurement has a vector, and the function gets (measurements, size).
         by_slice: It may be given as one row for each slice. The function gets the row of its voxel's slice.
+        uneven: A setting of the whole scan that may also be given as one value for each measurement.
         start: The value, within `limits`, that a continuous design starts from. By default it starts evenly spread.
         choices: The names that it takes in place of numbers, with per="scan". The function gets a name's index.
     """
@@ -104,6 +105,7 @@ class Setting:
     size: int = 1
     by_slice: bool = False
     start: float | None = None
+    uneven: bool = False
     choices: tuple[str, ...] = ()
 
     def plain(self, values: np.ndarray) -> Any:
@@ -154,6 +156,23 @@ class Derived:
         return arguments_of(self.function)
 
 
+@dataclass(frozen=True)
+class ModelFreeMap:
+    """A map that comes straight from the data.
+
+    Attributes:
+        unit: The one unit that it has everywhere.
+        function: Gives a value and a standard error for each voxel. It takes by name any of `data` (voxels,
+            channels, frames), real and free of a noise floor; `errors`, the standard error of each sample;
+            `channels`, their names; and the settings.
+        channel: It exists only in scans that have this channel.
+    """
+
+    unit: str
+    function: Callable[..., tuple[np.ndarray, np.ndarray]]
+    channel: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Input:
     """A curve that drives the signal, with one value a frame. The argument is called `input`.
@@ -165,8 +184,10 @@ class Input:
             the first of two steps estimates.
         shared: The parameters that are common to all voxels too, and that the first step estimates.
         anchors: The parameters that a free curve can mimic. The first step holds them at their typical values.
-        initial: The parameters that are a channel's level at the first frame, each with that channel. A fit frees
-            one if that frame lies above its default.
+        initial: The parameters that are a level at the first frame, each with the channel that shows it. A fit frees
+            them if that frame is not empty.
+        rates: The parameters that each scale one channel, with that channel. Zero is a proper value, about which
+            estimates may scatter, and a channel that is too weak to see costs the voxel nothing.
         through_first_channel: The other channels are fed by the first, so a voxel where that is dark has no estimate.
     """
 
@@ -177,6 +198,7 @@ class Input:
     anchors: tuple[str, ...] = ()
     initial: Mapping[str, str] = field(default_factory=dict)
     through_first_channel: bool = False
+    rates: Mapping[str, str] = field(default_factory=dict)
 
 
 @cache

@@ -9,9 +9,9 @@ from spinplan.base.errors import choose
 from spinplan.base.threads import in_parallel
 from spinplan.core.status import Status
 from spinplan.fitting.kernel.propagation import inherited_variance
+from spinplan.fitting.model_free import model_free_maps
 from spinplan.fitting.solving import Solved
 from spinplan.fitting.voxels import Voxels
-from spinplan.noise import in_phase
 
 #: Voxels in one job, which bounds the memory that it takes.
 _BLOCK = 8192
@@ -63,9 +63,8 @@ def flat_maps(solved: Solved, voxels: Voxels, status: np.ndarray) -> FlatMaps:
         if roots:
             inherited = inherited_variance(solved.fitter, block, estimates.values[:, which], roots)
             estimates.sd[:, which] = np.sqrt(estimates.sd[:, which].astype(float) ** 2 + inherited)
-        real = np.moveaxis(in_phase(block.parts()), -1, 0) if problem.noise.keeps_phase else block.data
-        for name, statistic in problem.model.statistics.items():
-            values[name][which], sd[name][which] = statistic(real, problem.sigma)
+        for name, found in model_free_maps(problem, block).items():
+            values[name][which], sd[name][which] = found
 
     list(in_parallel(finish, [good[first : first + _BLOCK] for first in range(0, len(good), _BLOCK)]))
     if failed.any():

@@ -4,11 +4,20 @@ from spinplan.base.errors import choose
 from spinplan.declaration.model import Model
 from spinplan.declaration.validation import validated
 from spinplan.models import decay, diffusion, inversion_recovery, spin_lock_bloch, spoiled_gradient_echo
-from spinplan.models.hyperpolarized import pyruvate
+from spinplan.models.hyperpolarized import inputless, pyruvate, vascular
 
 MODELS: dict[str, Model] = {
     model.name: model
-    for family in (decay, spin_lock_bloch, inversion_recovery, spoiled_gradient_echo, diffusion, pyruvate)
+    for family in (
+        decay,
+        spin_lock_bloch,
+        inversion_recovery,
+        spoiled_gradient_echo,
+        diffusion,
+        pyruvate,
+        inputless,
+        vascular,
+    )
     for model in vars(family).values()
     if isinstance(model, Model)
 }

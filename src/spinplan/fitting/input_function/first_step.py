@@ -106,7 +106,9 @@ def estimate_inputs(problem: FitProblem, regions: Sequence[InputRegion], paramet
     assert model.input is not None
     anchors = {name: model.parameters[name].centre for name in problem.free if name in model.input.anchors}
     names = [name for name in problem.free if name not in anchors]
-    regions = [replace(region, known={**anchors, **region.known}) for region in regions]
+    defaults = {name: each.default for name, each in model.parameters.items() if each.default is not None}
+    held = {name: value for name, value in defaults.items() if name not in names} | anchors
+    regions = [replace(region, known={**held, **region.known}) for region in regions]
     with one_blas_thread():
         starts = [_start(problem, region, names) for region in regions]
         if parametric:

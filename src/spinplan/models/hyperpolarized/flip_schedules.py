@@ -31,7 +31,7 @@ def t1_effective(tissue: Values, settings: Values, shape: tuple[int, ...]) -> Va
     products = [letter for letter in _PRODUCTS if f"kP{letter}" in tissue]
     substrate_loss = tissue["R1P"] + sum(tissue[f"kP{letter}"] for letter in products)
     product_losses = [tissue[f"R1{letter}"] - tissue[f"kP{letter}"] for letter in products]
-    survival = np.exp(-np.array([substrate_loss, *product_losses]) * settings["tr"])
+    survival = np.exp(-np.array([substrate_loss, *product_losses]) * np.mean(settings["tr"]))
     return {"flip": _even_signal(survival, frames)}
 
 
@@ -42,7 +42,7 @@ def max_snr(tissue: Values, settings: Values, shape: tuple[int, ...]) -> Values:
     """
     _, frames = shape
     rates = np.array([tissue[f"R1{letter}"] for letter in "P" + _PRODUCTS if f"R1{letter}" in tissue])
-    survival_squared = np.exp(-2 * rates * settings["tr"])[:, None]
+    survival_squared = np.exp(-2 * rates * np.mean(settings["tr"]))[:, None]
     frames_to_go = np.arange(frames, 0, -1)
     sine_squared = (1 - survival_squared) / (1 - survival_squared**frames_to_go)
     return {"flip": np.degrees(np.arcsin(np.sqrt(sine_squared)))}

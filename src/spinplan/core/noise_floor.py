@@ -1,0 +1,73 @@
+"""Magnitudes as signed values whose mean is the signal, for sums that the noise floor would otherwise raise.
+
+No function of one magnitude is unbiased right down to zero. This one has the least bias that a modest rise in
+variance buys, and follows from the noise model's own likelihood.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from spinplan.noise import Level, Noise, Numbers
+
+#: The table covers magnitudes up to so many sigma above the floor, in these steps. Beyond, the bias falls as 1 / size.
+_REACH, _STEP = 12.0, 0.125
+#: A magnitude lies within so many sigma of its mean.
+_SCATTER = 6.0
+#: What a unit of variance costs, against one of squared bias. A sum of about 1 / this samples has the least error.
+_VARIANCE_COST = 0.02
+#: No signal at all counts as much as so many other steps: frames before an arrival, and channels that stay empty.
+_EMPTY_WEIGHT = 8.0
+
+
+class FloorRemoval(NamedTuple):
+    """At evenly spaced magnitudes, in units of sigma: what to take off each, and the scatter that is then left."""
+
+    magnitudes: Numbers
+    excess: Numbers
+    scatter: Numbers
+
+    def signed(self, magnitude: Numbers) -> Numbers:
+        """The estimate of the signal. Both are in units of sigma, as NumPy or JAX arrays."""
+        xp, last = magnitude.__array_namespace__(), self.magnitudes[-1]
+        return magnitude - xp.interp(magnitude, self.magnitudes, self.excess) * last / xp.maximum(magnitude, last)
+
+    def error(self, magnitude: np.ndarray) -> np.ndarray:
+        """The standard error of `signed`."""
+        return np.asarray(np.interp(magnitude, self.magnitudes, self.scatter, right=1))
+
+
+def floor_removal(noise: Noise) -> FloorRemoval | None:
+    """The table for a noise model; None if it has no floor."""
+    return _table(noise.at(Level())) if noise.has_floor else None
+
+
+@lru_cache(maxsize=16)
+def _table(noise: Noise) -> FloorRemoval:
+    floor = float(noise.mean(np.zeros(1))[0])
+    signals = np.arange(0, floor + _REACH + _SCATTER, _STEP)
+    means = noise.mean(signals)
+    magnitudes = np.arange(_STEP / 2, means[-1] + _SCATTER, _STEP)
+    chances = _chances(noise, signals, magnitudes)
+
+    weights = np.where(signals == 0, _EMPTY_WEIGHT, 1)
+    weighted = chances.T * weights
+    # Magnitudes that never occur would leave the system singular, so each is drawn a little towards itself.
+    occurrence = weighted.sum(axis=1)
+    matrix = weighted @ chances + np.diag(_VARIANCE_COST * occurrence + 1e-12)
+    estimates = np.linalg.solve(matrix, (1 + _VARIANCE_COST) * weighted @ signals + 1e-12 * magnitudes)
+
+    variances = chances @ estimates**2 - (chances @ estimates) ** 2
+    kept = slice(int(_REACH / _STEP) + round(floor / _STEP))
+    scatter = np.interp(magnitudes, means, np.sqrt(variances))
+    return FloorRemoval(magnitudes[kept], (magnitudes - estimates)[kept], scatter[kept])
+
+
+def _chances(noise: Noise, signals: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
+    """The probability (signals, magnitudes) of each step: that of noise alone, times the likelihood ratio."""
+    signal, magnitude = (grid.ravel() for grid in np.meshgrid(signals, magnitudes, indexing="ij"))
+    cost = noise.compare(signal[None, None], magnitude[None, None, None]).cost.reshape(len(signals), -1)
+    logarithms = (noise.dimensions - 1) * np.log(magnitudes) - magnitudes**2 / 2 - (cost - cost[0]) / 2
+    return np.asarray(scipy.special.softmax(logarithms, axis=1))

@@ -1,0 +1,91 @@
+"""The products of hyperpolarized [1-¹³C] pyruvate, driven by each voxel's measured pyruvate curve."""
+
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+
+from spinplan.base.engine import Array
+from spinplan.declaration.decorator import model
+from spinplan.declaration.quantities import Input, Parameter
+from spinplan.models.hyperpolarized import exchange
+from spinplan.models.hyperpolarized import quantities as shared
+from spinplan.models.spoiled_gradient_echo import FlipScale
+
+#: A frame that shows less of the magnetisation than this, as a pulse under 0.06° does, says nothing about it.
+_LEAST_GAIN = 1e-3
+
+FixedR1P = Annotated[Array, Parameter("1/s", shared.RELAXATION, default=1 / 30)]
+
+
+def perfused(
+    kPL: shared.ToLactate,
+    kPB: shared.ToBicarbonate,
+    kPA: shared.ToAlanine,
+    R1P: FixedR1P,
+    B1: FlipScale,
+    kTRANS: shared.Perfusion,
+    t0: shared.Arrival,
+    gamma: shared.Shape,
+    beta: shared.Width,
+    A0: shared.Dose,
+    flip: shared.Flip,
+    tr: shared.Interval,
+    pulses: shared.Pulses,
+    profile: shared.Profile,
+) -> Array:
+    """The pyruvate signal of tissue that a bolus feeds, for simulations and designs."""
+    _, loss = exchange.products_of(R1P, (kPL, R1P), (kPB, R1P), (kPA, R1P))
+    reading = exchange.readout(flip[:1] * pulses, B1 * profile[0], profile[1])
+    inflow = kTRANS * shared.bolus(t0, gamma, beta, A0, flip, tr)
+    return exchange.signals(loss, [], [jnp.zeros(())], [inflow], reading, tr, jnp.zeros(1))[0]
+
+
+_MEASURED = Input(
+    "a.u.", form=perfused, measured=True, initial=shared.PRODUCT_LEVELS, rates=shared.RATES, through_first_channel=True
+)
+
+
+@model(name="pyruvate-inputless", reference="Khegai and others, 2014; Larson and others, 2018.", **shared.EXPERIMENT)
+def pyruvate_inputless(
+    kPL: shared.ToLactate,
+    kPB: shared.ToBicarbonate,
+    kPA: shared.ToAlanine,
+    L0: shared.FirstLevel,
+    B0: shared.FirstBicarbonate,
+    Ala0: shared.FirstAlanine,
+    R1P: FixedR1P,
+    R1L: Annotated[Array, Parameter("1/s", shared.RELAXATION, default=1 / 25)],
+    R1B: shared.FixedR1B,
+    R1A: shared.FixedR1A,
+    B1: FlipScale,
+    input: Annotated[Array, _MEASURED],
+    flip: shared.Flip,
+    tr: shared.Interval,
+    pulses: shared.Pulses,
+    offset: shared.Offset,
+    profile: shared.Profile,
+) -> Array:
+    """The measured pyruvate drives its products, so no input function is needed.
+
+    dL/dt = kPL P − R1L L, from L0 at the first frame. A constant inflow carries each sample of P to the next.
+    """
+    products, loss = exchange.products_of(R1P, (kPL, R1L), (kPB, R1B), (kPA, R1A))
+    reading = exchange.readout(flip * pulses, B1 * profile[0], profile[1])
+    gain = reading.signal[0].sum(axis=1, keepdims=True)
+    seen = abs(gain) > _LEAST_GAIN
+    weight = jnp.where(seen, reading.signal[0] / jnp.where(seen, gain, 1), profile[1])
+    level = _magnetisation(input, gain[:, 0], seen[:, 0])
+    inflow = exchange.inflow_between(loss, level, weight, reading.left[0], tr)
+    initial = shared.scanned(level[0], L0, B0, Ala0)
+    return jnp.stack([input, *exchange.signals(loss, products, initial, [inflow], reading, tr, offset)[1:]])
+
+
+def _magnetisation(signal: Array, gain: Array, seen: Array) -> Array:
+    """signal / gain. A frame that is not `seen`, as its flip angle is about zero, is filled from its neighbours."""
+    frames = jnp.arange(len(gain))
+    level = jnp.append(signal / jnp.where(seen, gain, 1), 0)  # index −1 stands for the time before the bolus
+    earlier = jax.lax.cummax(jnp.where(seen, frames, -1))
+    later = jax.lax.cummin(jnp.where(seen, frames, len(gain)), reverse=True)
+    later = jnp.where((later == len(gain)) | (earlier < 0), earlier, later)
+    return level[earlier] + (level[later] - level[earlier]) * (frames - earlier) / jnp.maximum(later - earlier, 1)
