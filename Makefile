@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-long lint benchmark
+.PHONY: install demo test test-long lint docs benchmark
 
 install: .venv/.installed
 
@@ -22,6 +22,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs docs/_build
+	@echo "Open docs/_build/index.html."
 
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks

@@ -2,15 +2,18 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import spinplan as sp
 from spinplan.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:<!-- (not run|file): ([^\n]*) -->\n)?```(sh|python)\n(.*?)```", re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "index.md")]
+BLOCK = re.compile(r"(?:<!-- (not run|file): ([^\n]*) -->\n)?```(sh|python|text)\n(.*?)```", re.DOTALL)
 
 
 @pytest.mark.long
@@ -23,10 +26,22 @@ def test_examples_run(page, tmp_path, monkeypatch):
             Path(name).write_text(text)
         elif not mark and language == "python":
             exec(compile(text, page.name, "exec"), names)
-        elif not mark:
+        elif not mark and language == "sh":
             for line in text.replace("\\\n", " ").splitlines():
                 program, *arguments = shlex.split(line, comments=True)
                 assert (program, main(arguments)) == ("spinplan", 0), line
+
+
+@pytest.mark.long
+def test_the_site_builds_with_every_page_and_public_name_and_loads_nothing_from_outside(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", ROOT / "docs", tmp_path], check=True
+    )
+    built = {page.stem: page.read_text(encoding="utf-8") for page in tmp_path.glob("*.html")}
+    assert [page.name for page in PAGES[1:] if f'href="{page.stem}.html"' not in built["index"]] == []
+    names = [name for name in sp.__all__ if callable(getattr(sp, name))]
+    assert [name for name in names if f'id="spinplan.{name}"' not in built["reference"]] == []
+    assert re.findall(r'<(?:script|link|img)[^>]*"(?:https?:)?//[^>]*>', "".join(built.values())) == []
 
 
 def test_the_example_model_is_15_lines_or_fewer():

@@ -39,7 +39,7 @@ class BatchRequest(MappingOptions):
         output: The folder for the derivative.
         participants: The subjects to fit, such as ["01", "02"]. By default, all.
         suffixes: Those of the images, where they are not the model's usual one.
-        masks: A derivative with each subject's *_mask and *_dseg images.
+        masks: A derivative with each subject's `*_mask` and `*_dseg` images.
         workers: The number of local Dask workers; 0 fits in this process. In a script, workers need the usual
             `if __name__ == "__main__":` guard.
         scheduler: The address of a Dask scheduler, as in tcp://HOST:8786.
