@@ -19,6 +19,7 @@ from .declaration.quantities import Input as Input
 from .declaration.quantities import Parameter as Parameter
 from .declaration.quantities import Precomputed as Precomputed
 from .declaration.quantities import Setting as Setting
+from .declaration.refinement import Refinement as Refinement
 from .fitting.maps import Maps as Maps
 from .fitting.network import Network as Network
 from .fitting.network import NetworkTraining as NetworkTraining

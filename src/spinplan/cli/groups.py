@@ -85,6 +85,7 @@ class FitGroup(NoiseGroup):
     known: options.Known = ()
     bounds: options.Bounds = ()
     target: options.Target = ()
+    as_named: Annotated[bool, option("Use exactly the model named, and none of its refinements.")] = False
     estimator: options.Estimator = None
     noise_roi: Annotated[str | None, option("An image of voxels without signal, to take sigma from.")] = None
     noise_from: Annotated[str | None, option("Estimate sigma by residuals, background, mppca or neighbours.")] = None

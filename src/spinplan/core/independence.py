@@ -24,8 +24,7 @@ _ROUNDING = 1e-10
 @cache
 def is_independent(model: Model) -> bool:
     """Tested on the model's function: a schedule must give the same signals as its measurements do one by one."""
-    is_prepared_whole = any(model.settings[name].prepare for name in model.listed_settings) or model.precomputed
-    if model.input or model.sampled_settings or is_prepared_whole or not model.listed_settings:
+    if model.input or model.sampled_settings or model.is_prepared_whole or not model.listed_settings:
         return False
     rng = np.random.default_rng(0)
     tissue = {name: _example_values(parameter, rng) for name, parameter in model.parameters.items()}

@@ -220,5 +220,7 @@ def _stored(model: Model, name: str, values: np.ndarray, count: int) -> np.ndarr
     values = shaped(model, name, values)
     if name in model.sampled_settings:
         values = np.broadcast_to(values, (model.channel_count, count, *values.shape[2:])).copy()
+    if model.settings[name].multiples:
+        values = np.array(prepared(model, name, values, count))
     values.setflags(write=False)
     return values

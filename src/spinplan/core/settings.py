@@ -105,6 +105,8 @@ def stated_count(model: Model, settings: Values, count: int | None = None) -> in
 def prepared(model: Model, name: str, values: Numbers, count: int) -> Numbers:
     """One setting of one slice as the model's function takes it. Takes NumPy or JAX arrays."""
     setting, xp = model.settings[name], values.__array_namespace__()
+    if setting.multiples and values.size == 1:
+        values = values.reshape(()) * xp.arange(1, count + 1)
     has_pulses = setting.per == "sample" and values.ndim == 3
     if setting.per != "table" and not has_pulses and not _is_uneven(setting, values):
         values = xp.broadcast_to(values, setting.shape(model.channel_count, count))

@@ -23,6 +23,7 @@ from spinplan.declaration.quantities import (
     arguments_of,
     call_with,
 )
+from spinplan.declaration.refinement import Refinement
 from spinplan.noise import Complex, Noise
 
 #: The name of a model's input function, where it has one.
@@ -69,6 +70,10 @@ class ModelOptions:
             (voxels, channels, frames) and sigma (channels), and gives values and standard errors.
         played_by: For each setting, the part of an exported sequence that plays it, such as {"tsl": "spin lock"}.
             A model that leaves a setting out cannot be exported as a sequence.
+        refinements: Richer models that a fit uses in this one's place where a scan needs them, the likeliest first.
+        tabulate: The function is costly, so a fit interpolates it from a table that it builds once for the scan.
+            That works where one to three bounded parameters besides the amplitude differ between voxels.
+        caveat: What every fit says that it assumed.
         reference: The publication to cite.
     """
 
@@ -83,6 +88,9 @@ class ModelOptions:
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
     statistics: Mapping[str, Statistic | ModelFreeMap] = field(default_factory=dict)
     played_by: Mapping[str, SequencePart] = field(default_factory=dict)
+    refinements: Sequence[Refinement] = ()
+    tabulate: bool = False
+    caveat: str = ""
     reference: str = ""
 
 
@@ -187,6 +195,12 @@ class Model(ModelOptions):
         """For each setting that scanner files hold, its key there. The first is the one that orders the files."""
         return {name: setting.header for name, setting in self.settings.items() if setting.header}
 
+    @property
+    def is_prepared_whole(self) -> bool:
+        """Whether something is worked out from the whole schedule, so that no measurement can be had alone."""
+        listed = [self.settings[name] for name in self.listed_settings]
+        return bool(self.precomputed) or any(each.prepare or each.multiples for each in listed)
+
     def playable(self, settings: Values) -> np.ndarray:
         """Whether each measurement meets what the model requires."""
         if not self.requires:
@@ -195,6 +209,19 @@ class Model(ModelOptions):
         uneven = [name for name, setting in self.settings.items() if setting.uneven and name in settings]
         least = {name: np.min(settings[name]) for name in uneven if np.ndim(settings[name]) == 1}
         return calculate(self.requires, {**defaults, **settings, **least})
+
+    # Refinements
+
+    @property
+    def richer_models(self) -> list["Model"]:
+        """Those that may take this one's place in a fit."""
+        return [each.model for each in self.refinements if each.model]
+
+    @property
+    def richer_settings(self) -> dict[str, Setting]:
+        """The settings that only those have."""
+        settings = {name: each for model in self.richer_models for name, each in model.settings.items()}
+        return {name: each for name, each in settings.items() if name not in self.settings}
 
     # Channels
 

@@ -34,6 +34,7 @@ class Parameter:
         default: It is known to have this value, unless a call says otherwise.
         nuisance: It is estimated, but is not a target unless a call names it.
         channel: It exists only in scans that have this channel. In others, the function gets None.
+        caveat: What a fit says where it holds the parameter at its default.
     """
 
     unit: str
@@ -44,6 +45,7 @@ class Parameter:
     default: float | None = None
     nuisance: bool = False
     channel: str | None = None
+    caveat: str = ""
 
     @property
     def expected(self) -> float | tuple[float, float] | None:
@@ -91,6 +93,9 @@ class Setting:
         uneven: A setting of the whole scan that may also be given as one value for each measurement.
         start: The value, within `limits`, that a continuous design starts from. By default it starts evenly spread.
         choices: The names that it takes in place of numbers, with per="scan". The function gets a name's index.
+        candidates: Values that it may have where nobody gives it, with per="scan". A fit whose default leaves a
+            pattern in the residuals takes the one that fits best.
+        multiples: One value stands for that value, twice it and so on, as in an echo train. A design chooses the one.
     """
 
     unit: str
@@ -107,6 +112,8 @@ class Setting:
     start: float | None = None
     uneven: bool = False
     choices: tuple[str, ...] = ()
+    candidates: tuple[float, ...] = ()
+    multiples: bool = False
 
     def plain(self, values: np.ndarray) -> Any:
         """Its values as people and files have them: numbers and lists, or the name of a choice."""

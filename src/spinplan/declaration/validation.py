@@ -13,6 +13,7 @@ from spinplan.base.errors import InputError
 from spinplan.base.text import joined
 from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Parameter, Setting, Values, arguments_of
+from spinplan.declaration.refinement import Refinement
 
 #: For each model, the length of its signal by the shapes of the settings that it was tried with.
 _tried: WeakKeyDictionary[Model, dict[object, int]] = WeakKeyDictionary()
@@ -64,6 +65,26 @@ def _declaration_faults(model: Model) -> Iterator[str]:
             argument for argument in arguments_of(precomputed.function) if _differs_by_voxel(model, argument)
         ]:
             yield f"{name} is worked out once for a scan, so it cannot take {varying[0]}, which differs between voxels"
+    for refinement in model.refinements:
+        if fault := _refinement_fault(model, refinement):
+            yield f"a refinement {fault}"
+    if model.tabulate and model.input:
+        yield "a model with an input function cannot be tabulated"
+
+
+def _refinement_fault(model: Model, refinement: Refinement) -> str | None:
+    if not isinstance(refinement, Refinement) or not (refinement.model or refinement.frees):
+        return "must be sp.Refinement(reason=..., model=...), or have frees=(NAME, ...)"
+    richer = validated(refinement.model) if refinement.model else model
+    held = [name for name, each in richer.parameters.items() if each.default is not None]
+    if strangers := [name for name in refinement.frees if name not in held]:
+        return f"frees {strangers[0]}, which is not a parameter with a default"
+    plain = [name for name, each in model.parameters.items() if not (each.nuisance or each.amplitude)]
+    targets = [name for name in plain if model.parameters[name].default is None]
+    targets += [name for name, each in model.derived.items() if each.target]
+    if lacking := [name for name in targets if richer.units.get(name) != model.units[name]]:
+        return f"needs {lacking[0]} in the same unit, as a parameter or derived, which {richer.name} lacks"
+    return None
 
 
 def _differs_by_voxel(model: Model, name: str) -> bool:
@@ -94,6 +115,8 @@ def _setting_fault(setting: Setting) -> str | None:
         return 'can be a vector only with per="measurement" and a size of 2 or more'
     if setting.by_slice and (setting.per not in ("measurement", "scan") or setting.size > 1 or setting.prepare):
         return "can differ by slice only as plain numbers, one for each measurement or for the scan"
+    if setting.candidates and (setting.per != "scan" or setting.default is None):
+        return 'can have candidates only with per="scan" and a default'
     return None
 
 

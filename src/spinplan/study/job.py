@@ -83,7 +83,8 @@ class SeriesJob:
         """Refuse options that no series could be fitted with."""
         options, source = self.options, ModelSource(self.model, self.options.user_model)
         model, given = source.model, GivenValues.of(source, options.units)
-        given.settings({name: value for name, value in (options.settings or {}).items() if not _varies(value)})
+        own = {name: value for name, value in (options.settings or {}).items() if name not in model.richer_settings}
+        given.settings({name: value for name, value in own.items() if not _varies(value)})
         header_tags(model, options.tag)
         header_keys(model, several(options.ignore), "`ignore`")
         checked_bounds(model, options.bounds)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from spinplan.core.scan import Scan
+from spinplan.declaration.refinement import Played
 from spinplan.io.images import Image, ImageKind, as_mask, is_resampled, on_grid, read_image
 from spinplan.workflows.given_values import is_file
 
@@ -23,6 +24,7 @@ class Acquisition:
         facts: The format, the vendor, any motion and the like, ready for JSON. They hold no header text.
         files: Every file that was read.
         saturated: True, in the shape of the data, where a sample was clipped; None if none was.
+        played: The kind of sequence, and the settings that only the model's refinements take.
     """
 
     scan: Scan
@@ -32,6 +34,7 @@ class Acquisition:
     facts: Mapping[str, object] = field(default_factory=dict)
     files: tuple[Path, ...] = ()
     saturated: np.ndarray | None = None
+    played: Played | None = None
 
     def __repr__(self) -> str:
         return f"<Acquisition of shape {self.data.shape}: {self.scan!r}>"

@@ -9,9 +9,9 @@ import numpy as np
 from spinplan.analysis.scores import region_table
 from spinplan.base.errors import InputError
 from spinplan.base.signatures import takes_fields_of
-from spinplan.fitting.fit import fit_array
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.options import ArrayOrFile, FitOptions
+from spinplan.fitting.refining import Decision, fit_refined
 from spinplan.io.results.maps import write_maps
 from spinplan.io.tables.labels import read_labels
 from spinplan.workflows.acquisition import Acquisition, GridImages
@@ -47,7 +47,14 @@ class RegionOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class MappingOptions(FitOptions, ReadOptions, RegionOptions):
-    """All that decides the maps of some data. `fit`, `compare_subsets` and `batch` share these."""
+    """All that decides the maps of some data. `fit`, `compare_subsets` and `batch` share these.
+
+    Attributes:
+        as_named: Use exactly the model that is named. Otherwise one of its refinements takes its place where the
+            headers or a sample of voxels call for that.
+    """
+
+    as_named: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,8 +101,10 @@ def acquired(
     return source, acquire(source, [] if data is None else data, options)
 
 
-def fit_acquisition(source: ModelSource, acquisition: Acquisition, options: MappingOptions) -> Maps:
-    """Read the images that the options name, fit, and tabulate any regions."""
+def fit_acquisition(
+    source: ModelSource, acquisition: Acquisition, options: MappingOptions, decision: Decision | None = None
+) -> Maps:
+    """Read the images that the options name, fit, and tabulate any regions. A `decision` settles the model."""
     images = GridImages(acquisition.grid, acquisition.affine)
     given = replace(GivenValues.of(source, options.units), model=acquisition.scan.model)
     loaded = loaded_options(options, source, acquisition, given, images)
@@ -103,7 +112,9 @@ def fit_acquisition(source: ModelSource, acquisition: Acquisition, options: Mapp
     if labels is not None and np.squeeze(labels).shape != np.squeeze(np.empty(acquisition.grid, bool)).shape:
         raise InputError(f"The labels have shape {labels.shape}, but the data's grid is {acquisition.grid}.")
 
-    maps = fit_array(acquisition.scan, acquisition.data, loaded)
+    maps = fit_refined(
+        acquisition.scan, acquisition.data, loaded, acquisition.played, as_named=options.as_named, decision=decision
+    )
     regions = {}
     if labels is not None:
         labels = labels.reshape(acquisition.grid)
@@ -113,7 +124,7 @@ def fit_acquisition(source: ModelSource, acquisition: Acquisition, options: Mapp
         affine=acquisition.affine,
         labels=labels,
         region_statistics=regions,
-        facts=acquisition.facts,
+        facts={**acquisition.facts, **maps.facts},
         files=(*acquisition.files, *given.files, *images.files),
         notes=(*acquisition.notes, *images.notes, *maps.notes),
     )

@@ -34,7 +34,7 @@ class GivenValues:
         """A reader for a call's model and `units`."""
         model = source.model
         for name in units or {}:
-            choose({**model.settings, **model.parameters}, name, f"quantity of {model.name}")
+            choose({**model.settings, **model.parameters, **model.richer_settings}, name, f"quantity of {model.name}")
         return cls(model, dict(units or {}), source.files)
 
     def settings(self, given: Values | None) -> dict[str, object]:

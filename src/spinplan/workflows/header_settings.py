@@ -40,6 +40,8 @@ def stated_by_headers(model: Model, series: Series, units: Mapping[str, str]) ->
         if key not in series.header:
             continue
         values, standard, named = series.header[key], series.units[key], units.get(name)
+        if model.settings[name].per == "scan" and np.ptp(values) == 0:
+            values = values[0]
         if named is None:
             stated[name] = StatedValues(values, standard)
             continue

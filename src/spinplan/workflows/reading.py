@@ -30,6 +30,7 @@ from spinplan.workflows.header_settings import (
     stated_by_headers,
 )
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource, UserModelOption
+from spinplan.workflows.richer_settings import meant_otherwise, what_was_played
 
 #: The file in which `simulate` leaves the settings of its phantom.
 SIMULATED_SCAN = "scan.json"
@@ -109,7 +110,8 @@ def acquire(
     paths = _paths(data)
     source = _with_simulated_scan(source, paths or ())
     model, given = source.model, GivenValues.of(source, options.units)
-    typed = given.settings(options.settings)
+    for_richer = {name: x for name, x in (options.settings or {}).items() if name in model.richer_settings}
+    typed = given.settings({name: x for name, x in (options.settings or {}).items() if name not in for_richer})
     settings, units = over_plan(source, typed, given.units_of(typed))
     channels = source.channels(options.channels) or _channels(model, settings, paths or ())
     count = _count(model.with_channels(channels), settings)
@@ -127,6 +129,8 @@ def acquire(
         )
     if series.description:
         facts["data"] = series.description
+    played = what_was_played(given, for_richer, series, stated)
+    stated = {name: each for name, each in stated.items() if name not in meant_otherwise(model, played)}
     notes = [*series.notes, *check_agreement(model, stated, settings, units, planned=settings.keys() - typed.keys())]
     for name in stated.keys() - settings.keys():
         settings[name] = stated[name].values
@@ -140,7 +144,7 @@ def acquire(
         scan = _scan(model, settings, units, channels, series.data)
     scan = _stepped(scan, series.data, options.slice_step or {})
     files = (*given.files, *series.files)
-    acquisition = Acquisition(scan, series.data, series.affine, tuple(notes), facts, files, series.saturated)
+    acquisition = Acquisition(scan, series.data, series.affine, tuple(notes), facts, files, series.saturated, played)
     return _without_motion(acquisition) if options.motion else acquisition
 
 

@@ -13,9 +13,11 @@ from spinplan.base.signatures import takes_fields_of
 from spinplan.base.text import joined, schedule
 from spinplan.core.scan import Scan
 from spinplan.declaration.quantities import Values
-from spinplan.fitting.fit import fit_array
+from spinplan.fitting.declared_fit import fit_scan
 from spinplan.fitting.maps import Maps
+from spinplan.fitting.network import Network
 from spinplan.fitting.options import FitOptions
+from spinplan.fitting.refining import fit_refined
 from spinplan.io.tables.numbers import read_numbers, source_files
 from spinplan.planning.plan import Plan
 from spinplan.workflows.acquisition import Acquisition, GridImages
@@ -55,7 +57,7 @@ def compare_subsets(request: SubsetRequest) -> Comparison:
     """Score fits of some measurements against the fit of all (Zibetti and others, Tables 2 and 3).
 
     Every subset is given the noise that the whole scan shows, since a few measurements show it poorly. An
-    `estimator` fits the subsets only.
+    `estimator` fits the subsets only. They get any refinement that the whole scan does, unless they are too short.
     """
     request.check_output()
     source, acquisition = acquired(request.scan, request.data, request)
@@ -63,13 +65,19 @@ def compare_subsets(request: SubsetRequest) -> Comparison:
     images = GridImages(acquisition.grid, acquisition.affine)
     given = replace(GivenValues.of(source, request.units), model=scan.model)
     options = loaded_options(request, source, acquisition, given, images)
-    whole = fit_array(scan, data, replace(options, estimator=None))
+    as_named = request.as_named or isinstance(options.estimator, Network)  # which was trained for the named model
+    whole = fit_refined(scan, data, replace(options, estimator=None), acquisition.played, as_named=as_named)
     chosen = _chosen(request, whole.scan, given)
+    too_short = [label for label, indices in chosen.items() if _is_too_short(indices, whole, scan)]
+    notes = [f"{label} is too short for {whole.scan.model.name}, so it got {scan.model.name}." for label in too_short]
+
+    def fitted(label: str, indices: np.ndarray) -> Maps:
+        return fit_scan(scan if label in too_short else whole.scan, data, _for_subset(options, whole, indices))
 
     name = whole.targets[0]
     fits = track(chosen.items(), "Fitting subsets", len(chosen))
     comparison = compare_arrays(
-        {label: fit_array(scan, data, _for_subset(options, whole, indices))[name] for label, indices in fits},
+        {label: fitted(label, indices)[name] for label, indices in fits},
         reference=whole[name],
         mask=None if options.mask is None else np.reshape(np.asarray(options.mask), acquisition.grid),
         labels=images.read(request.labels, "labels", "The label image"),
@@ -81,7 +89,7 @@ def compare_subsets(request: SubsetRequest) -> Comparison:
     comparison = replace(
         comparison,
         repeatability=None,  # Subsets of one scan are not repeats of it.
-        notes=(*acquisition.notes, *images.notes, *whole.notes),
+        notes=(*acquisition.notes, *images.notes, *whole.notes, *notes),
         affine=acquisition.affine,
         facts=acquisition.facts,
         files=(*acquisition.files, *given.files, *images.files),
@@ -123,10 +131,17 @@ def spaced_subset(scan: Scan, count: int, logarithmic: bool) -> np.ndarray:
     return np.array(chosen)
 
 
+def _is_too_short(indices: np.ndarray, whole: Maps, named: Scan) -> bool:
+    """Whether a subset has fewer measurements than a refinement of the `named` scan has unknowns."""
+    return whole.scan.model.name != named.model.name and len(indices) < len(whole.bounds)
+
+
 def _for_subset(options: FitOptions, whole: Maps, indices: np.ndarray) -> FitOptions:
     left_out = ~np.isin(np.arange(whole.scan.count), indices)
     left_out[np.array(whole.excluded, int) - 1] = True
-    options = replace(options, exclude=left_out)
+    options = replace(
+        options, exclude=left_out, target=options.target or (None if whole.scan.model.input else whole.targets)
+    )
     if options.noise_map is not None:
         return options
     return replace(options, noise=whole.noise, noise_roi=None, noise_from=None)

@@ -32,7 +32,7 @@ STATUS_SIDECAR = {
     "Codes": {int(code): code.label for code in Status},
 }
 #: The keys of a summary that tell how the data was read.
-_FACTS = ("data", "motion", "curves")
+_FACTS = ("data", "motion", "curves", "decision")
 
 
 class _FirstStep(FileRecord):
@@ -136,6 +136,8 @@ def load_maps(folder: str | Path, model: Model | None = None) -> Maps:
     """
     folder = Path(folder)
     saved, summary = SavedFit.of(folder), read_json(folder / "summary.json")
+    if model is not None:
+        model = next((richer for richer in model.richer_models if richer.name == saved.model), model)
     scan, status = _scan(saved, model), read_image(folder / "status.nii.gz")
 
     def image(name: str) -> np.ndarray:
