@@ -11,8 +11,8 @@ import spinplan as sp
 
 
 def exported(module):
-    names = getattr(module, "__all__", None) or [name for name in vars(module) if not name.startswith("_")]
-    for name in names:
+    defined = [name for name, value in vars(module).items() if inspect.getmodule(value) is module]
+    for name in getattr(module, "__all__", None) or [name for name in defined if not name.startswith("_")]:
         value = getattr(module, name)
         if inspect.ismodule(value) and value.__name__.startswith("spinplan"):
             yield from exported(value)
