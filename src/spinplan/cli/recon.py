@@ -16,6 +16,9 @@ def recon(
         str | None, option("Noise samples (samples, coils). By default, the source's noise lines.")
     ] = None,
     calibration: Annotated[str | None, option("K-space for the coil maps. By default, the source's centre.")] = None,
+    sequence: Annotated[
+        str | None, option("The scan.seq from export. By default it is sought beside the source.")
+    ] = None,
     axes: Annotated[
         str | None, option("An array's axes in order: x (readout), y, z, c (coils), m (measurements).")
     ] = None,
@@ -30,6 +33,7 @@ def recon(
         output,
         noise=noise,
         calibration=calibration,
+        sequence=sequence,
         axes=axes,
         multislice=multislice,
         oversampling=oversampling,

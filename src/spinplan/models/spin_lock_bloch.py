@@ -10,7 +10,7 @@ from spinplan.base.engine import Array
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Parameter, Precomputed, Setting
 from spinplan.models.decay import KNEE, Amplitude, CartilageT1rho, SpinLockTime, decay
-from spinplan.models.preparations import QUARTER_TURN, SPIN_LOCKS, Lock, Turn
+from spinplan.models.preparations import LOCK_FREQUENCY, QUARTER_TURN, SPIN_LOCKS, Lock, Turn
 
 #: From Hz to radians a millisecond.
 _RADIANS_PER_MS = 2 * np.pi / 1000
@@ -51,7 +51,7 @@ def t1rho_bloch(
     B1: Annotated[Array, Parameter("", bounds=(0.05, 3), typical=(0.85, 1.15), default=1)],
     T1: Annotated[Array, Parameter("ms", bounds=(5, 10_000), default=1200)],
     tsl: SpinLockTime,
-    fsl: Annotated[Array, Setting("Hz", default=500, plausible=(10, 1e5))],
+    fsl: Annotated[Array, Setting("Hz", default=LOCK_FREQUENCY, plausible=(10, 1e5))],
     pulse: Annotated[Array, Setting("ms", default=QUARTER_TURN, per="scan", plausible=(0.01, 20))],
     gap: Annotated[Array, Setting("ms", default=0, per="scan", plausible=(0.001, 20))],
     cycled: Annotated[Array, Setting("", default=0, per="scan", choices=("no", "yes"))],
@@ -63,19 +63,31 @@ def t1rho_bloch(
     balanced. A 90° block pulse takes the time pulse, and gap lies between pulses. With cycled, the signal is half the
     difference of a phase-cycled pair.
     """
+    share, quarter_turns, cos_phase, sin_phase = pulses.T[..., None]
+    lengths = share * tsl + quarter_turns * pulse
+    fields = B1 * jnp.where(share > 0, fsl, 1000 / (4 * pulse))
+    gaps = jnp.broadcast_to(gap, lengths.shape)
+    return S0 * left_on_z((gaps, lengths, fields * cos_phase, fields * sin_phase), B0, T1, T1rho, cycled)
+
+
+def left_on_z(pulses: tuple[Array, Array, Array, Array], B0: Array, T1: Array, T2: Array, cycled: Array) -> Array:
+    """Mz over M0 after block pulses, from rest; with `cycled` 1, half the difference of a phase-cycled pair.
+
+    `pulses` holds, each with pulses along its first axis: the ms before a pulse, its length in ms, and its field along
+    x and along y in Hz. The further axes broadcast with `B0` in Hz and the relaxation times in ms.
+    """
     offset = _RADIANS_PER_MS * B0
 
-    def play(before: Vector, row: Array) -> tuple[Vector, Array]:
-        share, quarter_turns, cos_phase, sin_phase = row
-        time = share * tsl + quarter_turns * pulse
-        field = B1 * jnp.where(share > 0, _RADIANS_PER_MS * fsl, np.pi / 2 / pulse)
-        before = _precessed(before, jnp.where(time > 0, gap, 0), offset, T1, T1rho)
-        after, unturned = _nutated(before, time, (field * cos_phase, field * sin_phase, offset), T1, T1rho)
+    def play(before: Vector, pulse: tuple[Array, Array, Array, Array]) -> tuple[Vector, Array]:
+        gap, length, along_x, along_y = pulse
+        before = _precessed(before, gap, offset, T1, T2)
+        field = (_RADIANS_PER_MS * along_x, _RADIANS_PER_MS * along_y, offset)
+        after, unturned = _nutated(before, length, field, T1, T2)
         return after, after[2] - cycled * unturned
 
-    zero = jnp.zeros_like(tsl * T1rho)
+    zero = jnp.zeros(jnp.broadcast_shapes(jnp.shape(B0), *(each.shape[1:] for each in pulses)))
     _, longitudinal = jax.lax.scan(play, (zero, zero, zero + 1), pulses)
-    return S0 * longitudinal[-1]
+    return longitudinal[-1]
 
 
 def _precessed(magnetisation: Vector, time: Array, offset: Array, T1: Array, T2: Array) -> Vector:

@@ -2,5 +2,6 @@
 
 from spinplan.report import figures
 from spinplan.report.pages import comparison_page, design_page, evaluation_page, fit_page
+from spinplan.report.sequences import sequence_page
 
-__all__ = ["comparison_page", "design_page", "evaluation_page", "figures", "fit_page"]
+__all__ = ["comparison_page", "design_page", "evaluation_page", "figures", "fit_page", "sequence_page"]

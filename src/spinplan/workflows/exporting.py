@@ -1,23 +1,30 @@
 """`export`: a plan's schedule in the scanner's units and steps."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from spinplan.base.errors import InputError
+from spinplan.base.signatures import takes_fields_of
 from spinplan.base.text import Block, TextTable, percent, to_html
 from spinplan.base.units import factor
 from spinplan.declaration.model import Model
 from spinplan.io.outputs import write_csv
 from spinplan.io.results.plans import write_plan
+from spinplan.io.sequences.definitions import SEQUENCE_FILE
+from spinplan.io.sequences.options import SequenceOptions
+from spinplan.io.sequences.protocol import check_exportable
 from spinplan.planning.export import rounded
 from spinplan.planning.plan import Plan
 from spinplan.workflows.given_values import GivenValues
 from spinplan.workflows.model_source import ModelSource
 from spinplan.workflows.output import OutputOptions
+from spinplan.workflows.sequences import CAUTION, ExportedSequence, sequence_for
 
 #: The significant digits of an exported value: more than any scanner takes, and fewer than show rounding error.
 _DIGITS = 10
@@ -44,11 +51,13 @@ class Export:
         plan: That of exactly the exported values, scored again. Give it to `fit`.
         designed: The plan before rounding.
         columns: The values, in the scanner's units.
+        sequence: The Pulseq sequence that plays them, if one was asked for.
     """
 
     plan: Plan
     designed: Plan
     columns: list[ExportedColumn]
+    sequence: ExportedSequence | None = None
 
     def _repr_html_(self) -> str:
         return to_html(self.blocks())
@@ -61,46 +70,70 @@ class Export:
     def blocks(self) -> list[Block]:
         """The schedule, and what rounding cost."""
         exported, designed = (percent(plan.scored.evaluation.precision) for plan in (self.plan, self.designed))
-        return [self.table(), f"Mean relative SD: {exported} as exported, {designed} as designed."]
+        precision = f"Mean relative SD: {exported} as exported, {designed} as designed."
+        return [self.table(), precision, *(self.sequence.blocks() if self.sequence else ())]
 
     def summary(self) -> dict[str, Any]:
         """The exported plan's summary with the values, ready for JSON."""
         exported = {column.heading: list(map(float, column.cells)) for column in self.columns}
-        return self.plan.summary() | {"designed_cost": self.designed.cost, "exported": exported}
+        summary: dict[str, Any] = self.plan.summary() | {"designed_cost": self.designed.cost, "exported": exported}
+        if self.sequence:
+            summary |= {"sequence": self.sequence.summary(), "notes": [*summary["notes"], *self.sequence.notes]}
+        return summary
 
 
-def export(
-    plan: Plan | str | Path,
-    output: str | Path | None = None,
-    *,
-    units: Mapping[str, str] | None = None,
-    round: float | Mapping[str, float] | None = None,
-    user_model: str | Model | None = None,
-) -> Export:
-    """A plan's schedule for the scanner: as CSV, as one number a line, and as a plan of exactly those values.
+@dataclass(frozen=True)
+class ExportRequest(SequenceOptions):
+    """The arguments of `export`.
 
-    Args:
+    Attributes:
         plan: A `Plan`, or a saved one.
         output: The folder for the files. Without it nothing is written.
         units: The unit that the scanner takes for any setting, such as {"tsl": "us"} or {"flip": "rad"}.
         round: The step to round each setting to, in that unit; or one step for all that the design chose. No value is
             rounded out of the range that the design was allowed.
         user_model: The decorated function, or file.py:function, for a saved plan of your own model.
+        pulseq: Also make a Pulseq sequence, scan.seq. The options from `fov` on are for that.
+        report: With a sequence, also write report.html.
     """
-    source = ModelSource(plan, user_model)
-    designed = source.designed()
-    units = source.model.units | GivenValues.of(source, units).units
+
+    plan: Plan | str | Path
+    output: str | Path | None = None
+    _: KW_ONLY
+    units: Mapping[str, str] | None = None
+    round: float | Mapping[str, float] | None = None
+    user_model: str | Model | None = None
+    pulseq: bool = False
+    report: bool = True
+
+
+@takes_fields_of(ExportRequest)
+def export(request: ExportRequest) -> Export:
+    """A plan's schedule for the scanner: as CSV, as one number a line, and as a plan of exactly those values."""
+    where = OutputOptions(output=request.output, report=request.report)
+    where.check_output()
+    source = ModelSource(request.plan, request.user_model)
+    if request.pulseq:
+        check_exportable(source.model)
+    elif unused := request.changed():
+        raise InputError(f"`{unused[0]}` is an option of the sequence. Add `pulseq=True`.")
+    designed, round = source.designed(), request.round
+    units = source.model.units | GivenValues.of(source, request.units).units
     steps = (
         round if isinstance(round, Mapping) else {} if round is None else dict.fromkeys(designed.problem.vary, round)
     )
     played = rounded(designed, steps, units)
-    result = Export(played, designed, list(_columns(played, units)))
-    save_export(result, OutputOptions(output=output), source.files)
+    sequence = sequence_for(played, request) if request.pulseq else None
+    if sequence:
+        played = sequence.plan
+    result = Export(played, designed, list(_columns(played, units)), sequence)
+    save_export(result, where, source.files)
     return result
 
 
 def save_export(result: Export, where: OutputOptions, inputs: Iterable[Path] = ()) -> None:
-    """Write `plan.json`, `schedule.csv` and a text file for each column."""
+    """Write `plan.json`, `schedule.csv` and a text file for each column; and any sequence, with its report."""
+    sequence = result.sequence
 
     def write(folder: Path) -> None:
         table = result.table()
@@ -109,8 +142,19 @@ def save_export(result: Export, where: OutputOptions, inputs: Iterable[Path] = (
         for column in result.columns:
             text = "".join(f"{cell}\n" for cell in column.cells)
             (folder / f"{column.label.replace(' ', '_')}.txt").write_text(text, encoding="ascii")
+        if sequence:
+            sequence.built.write(folder / SEQUENCE_FILE)
 
-    where.write("export", inputs, write)
+    def page(report: ModuleType, command: str | None) -> str:
+        assert sequence
+        built, notes = sequence.built, [CAUTION, *sequence.notes]
+        blocks = [block for block in result.blocks() if block != CAUTION]
+        errors = sequence.preparation_errors()
+        return report.sequence_page(
+            result.plan, blocks, built.waveforms, built.close_view, errors, notes, command=command
+        )
+
+    where.write("export", inputs, write, page if sequence else None)
 
 
 def _columns(plan: Plan, units: Mapping[str, str]) -> Iterator[ExportedColumn]:

@@ -1,7 +1,7 @@
 """`recon`: raw k-space to complex images and their noise map."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from spinplan.base.text import Block, counted
 from spinplan.io.arrays import shape_text
 from spinplan.io.images import write_image
-from spinplan.io.kspace import kspace_files, read_kspace
+from spinplan.io.kspace import kspace_files, read_kspace, sequence_of
 from spinplan.io.outputs import check_output, write_json
 from spinplan.reconstruction.sense import Reconstruction, reconstruct
 from spinplan.workflows.output import OutputOptions
@@ -25,12 +25,14 @@ class ReconstructedSeries(Reconstruction):
         times: The header's times in seconds, one for each measurement, by their BIDS key.
         coils: The number of receive coils.
         files: The files that were read.
+        played: What an exported sequence's preparations played, by sidecar key, with times in seconds.
     """
 
     affine: np.ndarray | None
     times: Mapping[str, Sequence[float]]
     coils: int
     files: tuple[Path, ...]
+    played: Mapping[str, object] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
         """The facts, as `summary.json` holds them."""
@@ -62,6 +64,7 @@ def recon(
     *,
     noise: str | Path | None = None,
     calibration: str | Path | None = None,
+    sequence: str | Path | None = None,
     axes: str | None = None,
     multislice: bool = False,
     oversampling: float = 1,
@@ -74,18 +77,24 @@ def recon(
         output: The folder for the images and their noise map.
         noise: Noise samples as an array (samples, coils) or a BART file. By default, the noise lines of the source.
         calibration: K-space for the coil maps, as an array or a BART file. By default, the centre of the source.
+        sequence: The scan.seq that `export` wrote, or its folder. By default it is sought beside the source, under the
+            source's name or its own.
         axes: An array's axes in order, from x (readout), y, z, c (coils) and m (measurements). By default xyzcm.
         multislice: The z axis of an array or BART file counts slices, and is not a second phase direction.
         oversampling: The readout oversampling of an array or BART file, which is removed.
         voxel_size: The voxel size of an array or BART file in mm, as three numbers.
     """
     files = tuple(file for each in (source, noise, calibration) if each is not None for file in kspace_files(each))
+    played = sequence_of(source, sequence)
+    if played:
+        files += (played.path,)
     if output is not None:
         check_output(Path(output), files)
     kspace = read_kspace(
         source,
         noise=noise,
         calibration=calibration,
+        sequence=played,
         axes=axes,
         multislice=multislice,
         oversampling=oversampling,
@@ -93,7 +102,14 @@ def recon(
     )
     solved = reconstruct(kspace)
     coils = kspace.data.shape[3]
-    result = ReconstructedSeries(**vars(solved), affine=kspace.affine, times=kspace.times, coils=coils, files=files)
+    result = ReconstructedSeries(
+        **vars(solved),
+        affine=kspace.affine,
+        times=kspace.times,
+        coils=coils,
+        files=files,
+        played=played.fields if played else {},
+    )
     save_reconstruction(result, OutputOptions(output=output))
     return result
 
@@ -110,7 +126,9 @@ def save_reconstruction(result: ReconstructedSeries, where: OutputOptions) -> No
             sidecar["NoiseMap"] = "sigma.nii.gz"
             about = {"Description": "Standard deviation of one real channel of the images", "Units": "arbitrary"}
             write_image(folder / "sigma.nii.gz", result.sigma, result.affine, about)
-        write_image(folder / "images.nii.gz", result.images, result.affine, {**sidecar, "Units": "arbitrary"})
+        write_image(
+            folder / "images.nii.gz", result.images, result.affine, {**result.played, **sidecar, "Units": "arbitrary"}
+        )
         write_json(folder / "summary.json", result.summary())
 
     where.write("recon", result.files, write)

@@ -10,6 +10,7 @@ from spinplan.io.arrays import is_array_file, read_array, shape_text, split_sour
 from spinplan.io.kspace.bart import BareSamples, read_bart
 from spinplan.io.kspace.mrd import read_mrd
 from spinplan.io.kspace.siemens import read_siemens
+from spinplan.io.sequences.definitions import PlayedSequence, find_sequence
 from spinplan.io.text import naming
 from spinplan.reconstruction.kspace import KSpace
 
@@ -33,6 +34,7 @@ def read_kspace(
     *,
     noise: str | Path | None = None,
     calibration: str | Path | None = None,
+    sequence: PlayedSequence | None = None,
     axes: str | None = None,
     multislice: bool = False,
     oversampling: float = 1,
@@ -41,6 +43,7 @@ def read_kspace(
     """Read `.h5` (ISMRMRD), `.dat` (Siemens), `.cfl` (BART), `.npy` or `file.mat:variable`.
 
     `noise` (samples, coils) and `calibration` (k-space) name arrays or BART files that replace what `source` holds.
+    `sequence` is the exported one that was played, as `sequence_of` gives it.
     The other options describe files without a header: `axes` names an array's axes in order, from x, y, z, c (coils)
     and m (measurements); `multislice` says that z counts slices; `oversampling` is that of the readout; `voxel_size`
     is in mm.
@@ -51,7 +54,7 @@ def read_kspace(
     elif multislice or oversampling != 1 or voxel_size or (axes and calibration is None):
         raise InputError(f"{source} has a header, so leave out `axes`, `multislice`, `oversampling` and `voxel_size`.")
     else:
-        kspace = read(kspace_files(source)[0])
+        kspace = read(kspace_files(source)[0], sequence)
     if noise is not None:
         samples = _read_noise(noise, coils=kspace.data.shape[3])
         with naming(noise):
@@ -61,6 +64,18 @@ def read_kspace(
         with naming(calibration):
             kspace = replace(kspace, calibration=samples)
     return kspace
+
+
+def sequence_of(source: str | Path, named: str | Path | None) -> PlayedSequence | None:
+    """The exported sequence that is `named`, or that lies beside a scanner's raw data."""
+    path = split_source(source)[0]
+    if path.suffix.lower() in _WITH_HEADERS:
+        return find_sequence(path, named)
+    if named is not None:
+        raise InputError(
+            f"{source} has no labelled readouts, so leave out `sequence`. It goes with .h5 and .dat files."
+        )
+    return None
 
 
 def kspace_files(source: str | Path) -> tuple[Path, ...]:

@@ -11,7 +11,9 @@ import numpy as np
 from spinplan.base import limits
 from spinplan.base.errors import InputError, import_extra
 from spinplan.io.kspace.geometry import Placement, siemens_placement
+from spinplan.io.kspace.pulseq import assemble_played
 from spinplan.io.kspace.readouts import Encoding, Readout, assemble
+from spinplan.io.sequences.definitions import PlayedSequence
 from spinplan.io.text import reading
 from spinplan.reconstruction.kspace import KSpace
 
@@ -36,10 +38,11 @@ _BATCH = 256
 _READOUTS = limits.Limit("readouts", 2**22)
 
 
-def read_mrd(path: Path) -> KSpace:
+def read_mrd(path: Path, sequence: PlayedSequence | None = None) -> KSpace:
     """Read the first encoding.
 
     Contrasts, sets, phases, repetitions and a sequence's own counters are measurements; averages are averaged.
+    An exported `sequence` gives the grid and the times in place of the header.
     """
     ismrmrd = import_extra("ismrmrd", "raw")
     h5py = import_extra("h5py", "raw")
@@ -49,12 +52,14 @@ def read_mrd(path: Path) -> KSpace:
             raise InputError(f"{path} must hold one ISMRMRD dataset of raw data, but it holds {len(groups)}.")
         with warnings.catch_warnings(action="ignore"):
             header = ismrmrd.xsd.CreateFromDocument(groups[0]["xml"][0])
-        encoding = _encoding(path, header.encoding[0])
         rows = groups[0]["data"]
         _READOUTS.check(len(rows), path)
         if not len(rows):
             raise InputError(f"{path} holds no imaging readouts.")
         imaging, calibration, noise = _readouts(ismrmrd, rows, header)
+        if sequence:
+            return assemble_played(path, sequence, imaging, noise)
+        encoding = _encoding(path, header.encoding[0])
         return assemble(path, encoding, imaging=imaging, calibration=calibration, noise=noise, times=_times(header))
 
 

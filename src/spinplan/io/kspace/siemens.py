@@ -11,7 +11,9 @@ from scipy.spatial.transform import Rotation
 
 from spinplan.base.errors import InputError, import_extra
 from spinplan.io.kspace.geometry import Placement, siemens_placement
+from spinplan.io.kspace.pulseq import assemble_played
 from spinplan.io.kspace.readouts import Encoding, Readout, assemble
+from spinplan.io.sequences.definitions import PlayedSequence
 from spinplan.io.text import reading
 from spinplan.reconstruction.kspace import KSpace
 
@@ -28,8 +30,11 @@ _NOISE_LINE_DURATION = 7680
 _COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Phs", "Set", "Eco")
 
 
-def read_siemens(path: Path) -> KSpace:
-    """Read the file's last scan. Its noise lines, or else those of the adjustment scan before it, give the noise."""
+def read_siemens(path: Path, sequence: PlayedSequence | None = None) -> KSpace:
+    """Read the file's last scan. Its noise lines, or else those of the adjustment scan before it, give the noise.
+
+    An exported `sequence` gives the grid and the times in place of the header.
+    """
     twixtools = import_extra("twixtools", "raw")
     # The library prints its warnings, and standard output is kept for results.
     with (
@@ -54,6 +59,8 @@ def read_siemens(path: Path) -> KSpace:
         imaging = [_readout(block, dwell) for block in blocks if block.is_image_scan()]
         calibration = [_readout(block, dwell) for block in blocks if _is_calibration_only(block)]
         noise = _latest_noise(scans)
+        if sequence:
+            return assemble_played(path, sequence, imaging, noise)
         encoding = _encoding(header, imaging)
         return assemble(path, encoding, imaging=imaging, calibration=calibration, noise=noise, times=_times(protocol))
 
