@@ -122,7 +122,7 @@ class Noise(Level, ABC):
     @property
     def dimensions(self) -> float:
         """The mean square of a sample without signal, in units of sigma."""
-        return self.draws * (self.coils or 1)
+        return self.draws * self._forms.order  # In compiled code, only the forms know the coils.
 
     @property
     def label(self) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spinplan.base.errors import InputError, choose
+from spinplan.core.noise_floor import FloorRemoval
 from spinplan.declaration.model import INPUT, Model
 from spinplan.declaration.quantities import Values
 from spinplan.noise import Numbers, in_phase
@@ -66,19 +67,24 @@ def with_whole_input(model: Model, count: int, values: Values) -> Values:
     return {**values, INPUT: input_curve(model, count, values[INPUT])} if INPUT in values else values
 
 
-def values_in_data(model: Model, data: Numbers, kept: Numbers | None = None) -> dict[str, Numbers]:
+def values_in_data(
+    model: Model, data: Numbers, kept: Numbers | None, removal: FloorRemoval | None, scale: Numbers
+) -> dict[str, Numbers]:
     """What the model reads from each voxel's own data: a measured input function, (frames, voxels).
 
     `data` is (parts, channels, frames, voxels). Frames that are not `kept` are filled in from their neighbours.
+    Magnitudes lose their noise floor by `removal`, for which `scale` is 1 / sigma, of each channel or each voxel.
     """
     if not model.measures_input:
         return {}
     curve = in_phase(data[:, :1])[0]
-    return {INPUT: curve if kept is None else _interpolated(curve, kept[0] > 0)}
+    if removal is not None:
+        curve = removal.signed(curve * scale[0]) / scale[0]
+    return {INPUT: curve if kept is None else filled_in(curve, kept[0] > 0)}
 
 
-def _interpolated(curve: Numbers, kept: Numbers) -> Numbers:
-    """`curve`, linear between the kept frames and level beyond them."""
+def filled_in(curve: Numbers, kept: Numbers) -> Numbers:
+    """`curve` (frames, voxels), linear between the kept frames and level beyond them."""
     xp, count = curve.__array_namespace__(), len(curve)
     frames = xp.arange(count)[:, None]
     earlier = xp.maximum.accumulate(xp.where(kept, frames, -1), axis=0)

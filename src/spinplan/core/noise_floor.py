@@ -12,8 +12,8 @@ import scipy
 
 from spinplan.noise import Level, Noise, Numbers
 
-#: The table covers magnitudes up to so many sigma above the floor, in these steps. Beyond, the bias falls as 1 / size.
-_REACH, _STEP = 12.0, 0.125
+#: The table covers magnitudes in so many steps of this share of sigma. Beyond, the bias falls as 1 / size.
+_ENTRIES, _STEP = 256, 0.125
 #: A magnitude lies within so many sigma of its mean.
 _SCATTER = 6.0
 #: What a unit of variance costs, against one of squared bias. A sum of about 1 / this samples has the least error.
@@ -23,20 +23,28 @@ _EMPTY_WEIGHT = 8.0
 
 
 class FloorRemoval(NamedTuple):
-    """At evenly spaced magnitudes, in units of sigma: what to take off each, and the scatter that is then left."""
+    """At evenly spaced magnitudes from the `lowest`, in units of sigma: what to take off each, and the scatter left."""
 
-    magnitudes: Numbers
+    lowest: Numbers
     excess: Numbers
     scatter: Numbers
 
     def signed(self, magnitude: Numbers) -> Numbers:
         """The estimate of the signal. Both are in units of sigma, as NumPy or JAX arrays."""
-        xp, last = magnitude.__array_namespace__(), self.magnitudes[-1]
-        return magnitude - xp.interp(magnitude, self.magnitudes, self.excess) * last / xp.maximum(magnitude, last)
+        xp, last = magnitude.__array_namespace__(), self.lowest + _STEP * (_ENTRIES - 1)
+        return magnitude - _looked_up(self.excess, magnitude - self.lowest) * last / xp.maximum(magnitude, last)
 
-    def error(self, magnitude: np.ndarray) -> np.ndarray:
+    def error(self, magnitude: Numbers) -> Numbers:
         """The standard error of `signed`."""
-        return np.asarray(np.interp(magnitude, self.magnitudes, self.scatter, right=1))
+        return _looked_up(self.scatter, magnitude - self.lowest)
+
+
+def _looked_up(table: Numbers, height: Numbers) -> Numbers:
+    """Linear interpolation. The steps are even, which spares it a search."""
+    xp = height.__array_namespace__()
+    place = xp.fmin(xp.fmax(height / _STEP, 0), _ENTRIES - 1)
+    below = xp.minimum(place.astype("int32"), _ENTRIES - 2)
+    return table[below] + (place - below) * xp.diff(table)[below]
 
 
 def floor_removal(noise: Noise) -> FloorRemoval | None:
@@ -46,10 +54,11 @@ def floor_removal(noise: Noise) -> FloorRemoval | None:
 
 @lru_cache(maxsize=16)
 def _table(noise: Noise) -> FloorRemoval:
-    floor = float(noise.mean(np.zeros(1))[0])
-    signals = np.arange(0, floor + _REACH + _SCATTER, _STEP)
+    lowest = max(noise.dimensions**0.5 - _SCATTER, _STEP / 2)
+    highest = lowest + _ENTRIES * _STEP + _SCATTER
+    signals = np.arange(0, np.sqrt(highest**2 - noise.dimensions), _STEP)
     means = noise.mean(signals)
-    magnitudes = np.arange(_STEP / 2, means[-1] + _SCATTER, _STEP)
+    magnitudes = np.arange(lowest, highest + _SCATTER, _STEP)
     chances = _chances(noise, signals, magnitudes)
 
     weights = np.where(signals == 0, _EMPTY_WEIGHT, 1)
@@ -60,9 +69,8 @@ def _table(noise: Noise) -> FloorRemoval:
     estimates = np.linalg.solve(matrix, (1 + _VARIANCE_COST) * weighted @ signals + 1e-12 * magnitudes)
 
     variances = chances @ estimates**2 - (chances @ estimates) ** 2
-    kept = slice(int(_REACH / _STEP) + round(floor / _STEP))
     scatter = np.interp(magnitudes, means, np.sqrt(variances))
-    return FloorRemoval(magnitudes[kept], (magnitudes - estimates)[kept], scatter[kept])
+    return FloorRemoval(lowest, (magnitudes - estimates)[:_ENTRIES], scatter[:_ENTRIES])
 
 
 def _chances(noise: Noise, signals: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:

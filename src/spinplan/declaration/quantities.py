@@ -169,14 +169,14 @@ class ModelFreeMap:
 
     Attributes:
         unit: The one unit that it has everywhere.
-        function: Gives a value and a standard error for each voxel. It takes by name any of `data` (voxels,
-            channels, frames), real and free of a noise floor; `errors`, the standard error of each sample;
+        function: Gives the value and the standard error of one voxel, in `jax.numpy`. It takes by name any of `data`
+            (channels, frames), real and free of a noise floor; `errors`, the standard error of each sample;
             `channels`, their names; and the settings.
         channel: It exists only in scans that have this channel.
     """
 
     unit: str
-    function: Callable[..., tuple[np.ndarray, np.ndarray]]
+    function: Callable[..., tuple[Any, Any]]
     channel: str | None = None
 
 

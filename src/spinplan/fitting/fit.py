@@ -51,7 +51,7 @@ def fit_array(given: Scan, data: ArrayLike, options: FitOptions) -> Maps:
         noise_source=noise.source,
         snr=_snr(problem, voxels, values) if has_sigma else None,
         known={name: value for name, value in known.items() if name != SLICE},
-        bounds={name: problem.limits(name) for name in problem.free},
+        bounds={name: problem.reach(name) for name in problem.free},
         excluded=excluded,
         residuals=residuals.mean,
         input=solved.input.estimate,

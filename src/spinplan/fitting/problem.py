@@ -16,6 +16,8 @@ Bounds = Mapping[str, tuple[float, float]]
 
 #: A time constant has no signal at zero, so a bound of zero on one stands for this share of the upper bound.
 _JUST_ABOVE_ZERO = 1e-3
+#: The estimate of a rate may lie this share of its range below zero. No voxel worth keeping scatters so far.
+_BELOW_ZERO = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,12 @@ class FitProblem:
         return (*self.free, *self.model.derived)
 
     @property
+    def rates(self) -> dict[str, str]:
+        """The estimated parameters that each scale one channel, with that channel."""
+        declared = self.model.input.rates if self.model.input else {}
+        return {name: channel for name, channel in declared.items() if name in self.free}
+
+    @property
     def freedom(self) -> int:
         """The number of fitted samples in a voxel, less the number of unknowns."""
         return len(self.model.fitted_channels) * self.scan.count - len(self.free)
@@ -79,6 +87,12 @@ class FitProblem:
     def limits(self, name: str) -> tuple[float, float]:
         """The bounds of a parameter in this fit."""
         return self.bounds.get(name, self.model.parameters[name].bounds)
+
+    def reach(self, name: str) -> tuple[float, float]:
+        """The bounds of a voxel's estimate. Noise could only raise a small rate that had to stay above zero."""
+        low, high = self.limits(name)
+        may_be_negative = name in self.rates and name not in self.bounds and low == 0
+        return (-_BELOW_ZERO * high if may_be_negative else low), high
 
 
 def pose(scan: Scan, target: Targets, known: Values, bounds: Bounds, varying: Sequence[str]) -> FitProblem:

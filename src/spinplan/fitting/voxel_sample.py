@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spinplan.core.input_function import values_in_data
 from spinplan.core.simulation import predict
 from spinplan.fitting.kernel.batching import Fitter
 from spinplan.fitting.kernel.block import Estimates
+from spinplan.fitting.model_free import measured_values
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxels import Voxels
 from spinplan.noise import Noise
@@ -34,7 +34,7 @@ class SampleFit(NamedTuple):
         problem, weights = fitter.problem, voxels.weights()
         data = voxels.seen_by(problem.noise).parts()
         values = dict(zip(problem.free, estimates.values, strict=False))
-        measured = {name: curves.T for name, curves in values_in_data(problem.model, data, weights).items()}
+        measured = {name: curves.T for name, curves in measured_values(problem, voxels).items()}
         signal = np.moveaxis(predict(problem.scan, {**problem.known, **voxels.known, **measured, **values}), 0, -1)
         signal = np.where(np.isfinite(signal), abs(signal) if fitter.folded else signal, 0)
         if weights is not None:

@@ -30,6 +30,11 @@ _REACH, _STEPS = 8, 321
 class Rice(NamedTuple):
     """The forms of order 1."""
 
+    @property
+    def order(self) -> int:
+        """Half the number of dimensions."""
+        return 1
+
     def ratio(self, z: Numbers) -> Numbers:
         """I₁(z) / I₀(z), where z is a length times its signal."""
         return bessel.ratio(z)

@@ -33,7 +33,7 @@ class MeasuredInput(InputSource):
         return Revision(sample.problem.freeing(late), note)
 
     def resolve(self, problem: FitProblem) -> ResolvedInput:
-        return ResolvedInput(problem, uncertainty={INPUT: problem.sigma[0] * np.eye(problem.scan.count)})
+        return ResolvedInput(problem, uncertainty={INPUT: problem.sigma[0]})
 
     def _already_present(self, sample: VoxelSample, problem: FitProblem) -> list[str]:
         model = problem.model

@@ -13,6 +13,7 @@ from spinplan.base.engine import STATIC, Array, compiled
 from spinplan.core.information import is_identified, own_information
 from spinplan.core.status import Status
 from spinplan.fitting.kernel.equations import Chunk, Equations
+from spinplan.fitting.kernel.rates import widened
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxels import Rows
 from spinplan.noise import Numbers, over_samples
@@ -123,6 +124,8 @@ def _scale(problem: FitProblem, name: str) -> float:
     parameter = problem.model.parameters.get(name)
     if parameter is None or parameter.bounds[0] > 0:
         return 0.0
+    if name in problem.rates and parameter.channel:  # A weak further channel must not cost the voxel its other maps.
+        return np.inf
     return abs(parameter.centre) or np.inf
 
 
@@ -155,6 +158,7 @@ def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Eff
 
     estimates = _estimates(equations, chunk, solution)
     errors = [jnp.sqrt(each.variance * excess) * each.stretch for each in estimates]
+    errors = list(widened(equations.scaled, equations.noise, [each.value for each in estimates], errors))
     identified = jnp.array(True)
     for i in np.flatnonzero(checks.targets):
         identified &= is_identified(estimates[i].variance, estimates[i].information)

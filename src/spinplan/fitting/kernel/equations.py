@@ -12,11 +12,13 @@ from spinplan.base.engine import STATIC, Array
 from spinplan.core.independence import is_independent, one_by_one
 from spinplan.core.information import value_and_slopes
 from spinplan.core.input_function import values_in_data
+from spinplan.core.noise_floor import FloorRemoval, floor_removal
 from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Values
+from spinplan.fitting.kernel import rates
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxels import Rows
-from spinplan.noise import Noise, Numbers, over_samples
+from spinplan.noise import Deviance, Noise, Numbers, over_samples
 from spinplan.numerics.cholesky import Matrix, Vector
 from spinplan.numerics.trust_region import Limits, Quadratic
 
@@ -53,6 +55,11 @@ class Chunk:
         return 0 if self.kept is None else over_samples(1 - self.kept).astype(int)
 
 
+def sigma_of(rows: Rows, of_channels: Numbers) -> Numbers:
+    """Each voxel's own sigma, or else that of each channel, to broadcast as (channels, measurements, voxels)."""
+    return of_channels[:, None, None] if rows.sigma is None else rows.sigma.astype(float)[None, None]
+
+
 class Quantity(NamedTuple):
     """A derived quantity in each voxel, and its derivative along each coordinate."""
 
@@ -70,7 +77,10 @@ class Equations:
     logarithmic: tuple[bool, ...] = field(metadata=STATIC)
     folded: bool = field(metadata=STATIC)
     independent: bool = field(metadata=STATIC)
+    scaled: tuple[rates.ScaledChannel, ...] = field(metadata=STATIC)
     noise: Noise
+    removal: FloorRemoval | None
+    least_weight: float
     settings: Values
     known: Values
     limits: Limits
@@ -79,7 +89,7 @@ class Equations:
     @classmethod
     def of(cls, problem: FitProblem, folded: bool) -> "Equations":
         """With `folded`, the data is compared with the size of the signal, whatever its sign."""
-        limits = np.array([problem.limits(name) for name in problem.free], float)
+        limits = np.array([problem.reach(name) for name in problem.free], float)
         logarithmic = limits[:, 0] > 0
         limits[logarithmic] = np.log(limits[logarithmic])
         strides = np.where(logarithmic, _LOGARITHMIC_STRIDE, np.ptp(limits, axis=1) * _LINEAR_STRIDE)
@@ -89,7 +99,10 @@ class Equations:
             logarithmic=tuple(logarithmic.tolist()),
             folded=folded,
             independent=is_independent(problem.model),
+            scaled=rates.scaled_channels(problem),
             noise=problem.noise,
+            removal=floor_removal(problem.noise) if problem.model.measures_input else None,
+            least_weight=_LEAST_FOLDED_WEIGHT if folded else rates.least_information(problem),
             settings=problem.scan.arrays,
             known={name: np.asarray(value, float) for name, value in problem.known.items()},
             limits=Limits(limits[:, 0], limits[:, 1], strides),
@@ -100,9 +113,9 @@ class Equations:
         """A chunk from rows of voxels."""
         data = rows.data.astype(float).transpose(3, 1, 2, 0)
         kept = None if rows.kept is None else rows.kept.astype(float).transpose(1, 2, 0)
-        scale = 1 / (self.sigma[:, None, None] if rows.sigma is None else rows.sigma.astype(float)[None, None])
+        scale = 1 / sigma_of(rows, self.sigma)
         known = {name: values.astype(float) for name, values in rows.known.items()}
-        return Chunk(data * scale, scale, known | values_in_data(self.model, data, kept), kept)
+        return Chunk(data * scale, scale, known | values_in_data(self.model, data, kept, self.removal, scale), kept)
 
     def values(self, point: Vector) -> list[Array]:
         """The parameters at a point."""
@@ -139,7 +152,9 @@ class Equations:
 
         # vmap keeps its axis first in all that it computes. Mapping over measurements too leaves voxels last.
         signal = one_by_one(self.model, of_voxels, self.settings) if self.independent else of_voxels(self.settings)
-        scaled = (abs(signal) if self.folded else signal) * chunk.scale
+        if self.folded:
+            signal = jnp.where(self._is_negative(point, signal), signal, abs(signal))
+        scaled = signal * chunk.scale
         return scaled if chunk.kept is None else scaled * chunk.kept
 
     def linearise(self, point: Vector, chunk: Chunk) -> tuple[Array, list[Array]]:
@@ -155,20 +170,44 @@ class Equations:
         signal, stacked = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(point)))  # all in one pass over the frames
         return signal, list(stacked)
 
+    def weight(self, signal: Array) -> Numbers:
+        """The Fisher information in each sample."""
+        weight = self.noise.information(signal)
+        return jnp.maximum(weight, self.least_weight) if self.folded or self.scaled else weight
+
     def information(self, signal: Array, columns: Vector) -> Matrix:
         """The lower triangle of the Fisher information."""
-        weight = self.noise.information(signal)
-        if self.folded:
-            weight = jnp.maximum(weight, _LEAST_FOLDED_WEIGHT)
+        weight = self.weight(signal)
         return [[over_samples(weight * row * column) for column in columns[: i + 1]] for i, row in enumerate(columns)]
 
     def expand(self, point: Vector, chunk: Chunk) -> Quadratic:
         """−2 log likelihood near `point`, with the Fisher information as its curvature."""
         signal, columns = self.linearise(point, chunk)
-        cost, residual = self.noise.compare(signal, chunk.data)
+        # A measured input fits itself, but for its phase.
+        rows = slice(int(self.model.measures_input and not self.noise.keeps_phase), None)
+        cost, residual = self._compare(point, signal, chunk, rows)
+        signal, columns = signal[rows], [column[rows] for column in columns]
         return Quadratic(
             cost,
             over_samples(residual**2 + _ROUNDING * signal**2),
             [over_samples(column * residual) for column in columns],
             self.information(signal, columns),
         )
+
+    def with_matched_rates(self, point: Vector, chunk: Chunk) -> Vector:
+        """A start at which each rate gives its channel the size that it has in the data."""
+        if not self.scaled:
+            return point
+        values = rates.lifted(self.scaled, self.values(point))
+        signal = self.signal(self.point(values), chunk)
+        return self.point(rates.matched(self.scaled, self.noise, values, signal, chunk.data))
+
+    def _compare(self, point: Vector, signal: Array, chunk: Chunk, rows: slice) -> Deviance:
+        if self.scaled and self.noise.has_floor:
+            return rates.continued(
+                self.noise, signal[rows], chunk.data[:, rows], self._is_negative(point, signal)[rows]
+            )
+        return self.noise.compare(signal[rows], chunk.data[:, rows])
+
+    def _is_negative(self, point: Vector, signal: Array) -> Array:
+        return rates.is_negative(self.scaled, self.values(point), signal) if self.scaled else jnp.array(False)

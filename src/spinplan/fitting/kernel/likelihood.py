@@ -57,7 +57,7 @@ class MaximumLikelihood:
         match = self.dictionary.nearest(page, in_phase(chunk.data).reshape(-1, voxels), kept, tried)
         for place in self.dictionary.scaling:
             match.values[place] /= chunk.scale[0, 0] * equations.sigma[0]  # for a voxel's own sigma
-        return equations.point(match.values), match
+        return equations.with_matched_rates(equations.point(match.values), chunk), match
 
     def _best_of_several(self, equations: Equations, chunk: Chunk, effort: Effort) -> Solution:
         dictionary = self.dictionary

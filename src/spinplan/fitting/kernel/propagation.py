@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import Array, compiled, in_batches, resident
+from spinplan.declaration.model import INPUT
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.kernel.batching import Fitter
 from spinplan.fitting.kernel.equations import Equations
 from spinplan.fitting.voxels import Rows, Voxels
-from spinplan.numerics.cholesky import Vector, dot, invert
+from spinplan.numerics.cholesky import Vector, dot, invert, total
 from spinplan.numerics.trust_region import RIDGE
 
 #: Voxels in one compiled call, which then stay in a core's cache.
@@ -32,7 +33,7 @@ def _variance(equations: Equations, roots: Values, rows: Rows, values: Array) ->
     chunk, estimates = equations.chunk(rows), list(values.T.astype(float))
     point = equations.point(estimates)
     signal, columns = equations.linearise(point, chunk)
-    weight = equations.noise.information(signal)
+    weight = equations.weight(signal)
     inverse = invert(equations.information(signal, columns), len(point), RIDGE)
 
     def for_each_voxel(name: str) -> Array:
@@ -43,9 +44,15 @@ def _variance(equations: Equations, roots: Values, rows: Rows, values: Array) ->
 
     _, pull = jax.vjp(signal_given, {name: for_each_voxel(name) for name in roots})
 
+    if equations.model.measures_input:  # The error of each sample is its own, and `roots` only names the curve.
+        relative = 1 if equations.removal is None else equations.removal.error(chunk.data[0, 0])
+        own_error = relative / chunk.scale[0]
+
     def variance(response: Vector) -> Array:
         """`response` is the quantity's covariance with each coordinate."""
         (slopes,) = pull(weight * dot(response, columns))
+        if equations.model.measures_input:
+            return total((own_error * slopes[INPUT]) ** 2)
         parts = sum(jnp.atleast_2d(roots[name]).T @ jnp.atleast_2d(slopes[name]) for name in roots)
         return jnp.sum(parts**2, axis=0)
 

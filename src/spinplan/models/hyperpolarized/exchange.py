@@ -72,6 +72,12 @@ def intervals(tr: Array, frames: int) -> Array:
     return jnp.broadcast_to(tr, frames)
 
 
+def frame_times(tr: Array, frames: int) -> Array:
+    """The time of each frame (frames,) since the first, in s."""
+    steps = intervals(tr, frames)
+    return jnp.cumsum(steps) - steps
+
+
 def inflow_between(loss: Array, level: Array, weight: Array, left: Array, tr: Array) -> Array:
     """The constant inflow (frames,) that carries the substrate from each reading to the next, per second.
 

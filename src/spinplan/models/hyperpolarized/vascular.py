@@ -21,8 +21,7 @@ def blood(
     tr: shared.Interval,
 ) -> Array:
     """A gamma variate, at each frame."""
-    intervals = exchange.intervals(tr, flip.shape[1])
-    return shared.gamma_variate(jnp.cumsum(intervals) - intervals, t0, gamma, beta, A0)
+    return shared.gamma_variate(exchange.frame_times(tr, flip.shape[1]), t0, gamma, beta, A0)
 
 
 # Pyruvate in the first frame may all be in the blood, so only a product shows that the tissue has some.
