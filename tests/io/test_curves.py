@@ -193,3 +193,14 @@ def test_any_table_gives_whole_curves_or_a_clear_error(read, rows, count):
         assert np.isfinite(curves.data).all()
         assert len(set(curves.names)) == len(curves.data) > 0
         assert all(values.shape == curves.data.shape[1:] for values in curves.settings.values())
+
+
+def test_a_line_break_within_a_cell_is_a_space(tmp_path):
+    path = tmp_path / "tubes.csv"
+    path.write_text('"TE\n(s)","Agar\n2%",Water\n0.01,905,410\n0.02,819,333\n')
+    curves = read_curves(path, {"te": ["te"]})
+    assert (curves.names, curves.units) == (("Agar 2%", "Water"), {"te": "s"})
+    assert curves.data.tolist() == [[905, 819], [410, 333]]
+    path.write_text(path.read_text() + "0.04,67O,220\n")
+    with pytest.raises(InputError, match="line 6"):
+        read_curves(path, {"te": ["te"]})

@@ -23,6 +23,8 @@ _COMMENT = re.compile(rf"\s*(?!{_SPREADSHEET_ERROR})[#%]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # Between blanks, a cell is a quotation, or a word with any unit that follows it: tsl (s), tsl in s.
 _WORD = re.compile(r'"([^"]*)"|([^ \t]+(?: +[(\[][^)\]]{0,20}[)\]]| in [a-z]+)?)')
+# Quotation marks around a whole cell. One that stands alone is a ditto mark, and opens nothing.
+_QUOTED_CELL = re.compile(r'(?<![^\n,;\t])"(?![\n,;\t])(?:[^"]|"")*+"(?![^\n,;\t])')
 # The typographic minus, no-break spaces, and the full-width forms of East Asian keyboards.
 _PLAIN = {0x2212: "-", 0xA0: " ", 0x202F: " "} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
 _USE_POINTS = "Write decimal points and no thousands separators."
@@ -69,10 +71,10 @@ def to_float(cell: str) -> float:
 def split_rows(text: str, source: object, separator: str | None = None) -> tuple[list[Row], str]:
     """The rows that are not empty, and what separates their cells."""
     text = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", text)  # A no-break space only ever groups thousands.
-    lines = text.translate(_PLAIN).split("\n")
-    separator = separator or _find_separator(lines)
+    lines = _numbered_lines(text.translate(_PLAIN))
+    separator = separator or _find_separator(list(lines.values()))
     rows = []
-    for number, line in enumerate(lines, 1):
+    for number, line in lines.items():
         place = f"{source}, line {number}" if len(lines) > 1 else str(source)
         is_comment = bool(_COMMENT.match(line))
         cells = _split(line.lstrip("#% ") if is_comment else line, separator, place)
@@ -121,6 +123,15 @@ def _check_marks(rows: Sequence[Row], comma_is_decimal: bool) -> None:
         raise InputError(
             f"{places[cell]}: {cell!r} could be {whole} or {to_float(cell):g}. Write {whole} or {to_float(cell):.4f}."
         )
+
+
+def _numbered_lines(text: str) -> dict[int, str]:
+    """The lines by their numbers. A break within a quoted cell, as in a heading above its unit, becomes a space."""
+    lines, number = {}, 1
+    for line in _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), text).split("\n"):
+        lines[number] = line.replace("\0", " ")
+        number += 1 + line.count("\0")
+    return lines
 
 
 def _find_separator(lines: Sequence[str]) -> str:
