@@ -19,7 +19,7 @@ figure, (signals, errors, picture) = panels(3, height=3)
 for axes, lines in ((signals, draw_signals(signals, evidence)), (errors, draw_errors([errors], evidence))):
     axes.legend(lines.values(), lines, frameon=False, fontsize=8, handlelength=1.2, borderaxespad=0.1)
 picture.set_position((0.68, 0.1, 0.245, 0.8))
-draw_layer(picture, fit_views(maps)["T1rho"][0], layout, len(layout.index) // 2)
+draw_layer(picture, fit_views(maps)["T1rho"][0], layout, layout.shape[0] // 2)
 titles = ("Design the scan", "Know its error", "Map T1rho (ms)")
 for centre, title in zip((0.2, 0.533, 0.8), titles, strict=True):
     figure.text(centre, 1, title, ha="center", fontweight="bold")

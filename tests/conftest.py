@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,20 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set SPINPLAN_DATA to the folder of public scanner data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, with its own traffic turned off."""
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("chromium is not on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    quiet += ["--disable-component-update", "--disable-sync"]
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield launched
+        launched.close()
 
 
 @pytest.fixture

@@ -1,24 +1,9 @@
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import spinplan as sp
-
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync"]
-
-
-@pytest.fixture(scope="package")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield launched
-        launched.close()
 
 
 @pytest.fixture
@@ -33,7 +18,7 @@ def show(browser, tmp_path):
         file.write_text(html, encoding="utf-8")
         tab.goto(file.as_uri())
         if tab.locator("#panels").count():
-            tab.wait_for_selector("body[data-ready]", timeout=10_000)
+            tab.wait_for_selector("body[data-ready]")
         assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert "not a medical device" in tab.inner_text("#methods")
         return tab

@@ -1,13 +1,18 @@
+import base64
 import subprocess
 import sys
+import zlib
 
 import matplotlib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import spinplan as sp
 from spinplan.report import figures, fit_page
 from spinplan.report.colours import colour_map
+from spinplan.report.packing import packed_picture, picture_scale
 from spinplan.report.traces import Traces
 
 
@@ -59,8 +64,29 @@ def test_bad_requests_name_the_cause(fitted):
 @pytest.mark.parametrize("noise", [sp.noise.Complex(sigma=0.002), sp.noise.Rician(sigma=0.002)])
 def test_curves_through_zero_follow_the_data(exact_fit, noise):
     scan = sp.Scan("t1-ir", ti=[50, 150, 400, 900, 2000], tr=[2500, 2600, 2700, 3000, 4000])
-    measured, curves = Traces.of(*exact_fit(scan, {"T1": np.array([400.0, 1500])}, noise)).at(np.arange(2))
-    assert measured == pytest.approx(curves, abs=0.01)
+    traces = Traces.of(*exact_fit(scan, {"T1": np.array([400.0, 1500])}, noise))
+    (measured, curves), (x, drawn) = traces.at(np.arange(2)), traces.positions
+    assert len(drawn) > 30
+    assert measured == pytest.approx(curves[..., np.searchsorted(drawn, x)], abs=0.01)
+
+
+def test_a_curve_where_tr_follows_ti_is_the_closed_form(exact_fit):
+    ti = np.array([50.0, 400, 2000])
+    truth = {"T1": np.array([800.0]), "efficiency": np.ones(1)}
+    traces = Traces.of(*exact_fit(sp.Scan("t1-ir", ti=ti, tr=ti + 1000), truth, sp.noise.Complex(sigma=1e-3)))
+    drawn = traces.positions[1]
+    expected = 1 - 2 * np.exp(-drawn / 800) + np.exp(-(drawn + 1000) / 800)
+    assert traces.at(np.arange(1))[1][0, 0] == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e3), st.floats(-50, 50))
+def test_a_packed_picture_keeps_values_far_beyond_its_limits(low, width, place):
+    limits, value = (low, low + width), low + place * width
+    planes = zlib.decompress(base64.b64decode(packed_picture(np.array([[value, np.nan]]), limits, 8)))
+    origin, unit = picture_scale(limits)
+    kept, missing = origin + unit * np.frombuffer(bytes(planes[i] for i in (0, 2, 1, 3)), "<f2").astype(float)
+    assert abs(kept - value) <= 0.003 * width * (abs(place) + 2)
+    assert np.isnan(missing)
 
 
 @pytest.mark.long

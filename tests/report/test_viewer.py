@@ -6,19 +6,25 @@ import pytest
 
 import spinplan as sp
 from spinplan.cli import main
-from spinplan.report import comparison_page, fit_page, viewer
+from spinplan.report import comparison_page, embedding, fit_page
+from spinplan.report.colours import palette
 
 HOSTILE = "</script><b id=planted>$\\x$ <!--"
+
+
+def settled(tab):
+    tab.wait_for_selector(".viewer[aria-busy=false]")
 
 
 def click(tab, row, column, shape):
     canvas = tab.locator("canvas").first
     box = canvas.bounding_box()
     canvas.click(position={"x": box["width"] * (column + 0.5) / shape[1], "y": box["height"] * (row + 0.5) / shape[0]})
+    settled(tab)
 
 
-def named(tab):
-    return tuple(map(int, re.search(r"\[(.*)\]", tab.inner_text("#voxel-name"))[1].split(",")))
+def named(tab, line="#voxel-name"):
+    return tuple(map(int, re.search(r"\[(.*)\]", tab.inner_text(line))[1].split(",")))
 
 
 def reading(tab):
@@ -29,13 +35,19 @@ def plotted(tab):
     return [float(text) for text in tab.locator("#plot circle title").all_text_contents()]
 
 
-def pixel(tab, row, column):
-    script = """([y, x]) => {
-        const copy = new OffscreenCanvas(1, 1).getContext("2d");
-        copy.drawImage(document.querySelector("canvas"), -x, -y);
-        return [...copy.getImageData(0, 0, 1, 1).data];
+def patch(tab, row, column, shape=(12, 10), panel=0):
+    """The colours (8 × 8, 3) on the screen around the centre of a voxel."""
+    script = """(canvas, [y, x]) => {
+        const copy = new OffscreenCanvas(8, 8).getContext("2d");
+        copy.drawImage(canvas, 4 - Math.round(x * canvas.width), 4 - Math.round(y * canvas.height));
+        return [...copy.getImageData(0, 0, 8, 8).data];
     }"""
-    return tab.evaluate(script, [row, column])[:3]
+    place = [(row + 0.5) / shape[0], (column + 0.5) / shape[1]]
+    return np.reshape(tab.locator("canvas").nth(panel).evaluate(script, place), (-1, 4))[:, :3]
+
+
+def pixel(tab, *where):
+    return patch(tab, *where)[0].tolist()
 
 
 def assert_shows_the_voxel_it_names(tab, maps, data):
@@ -47,11 +59,13 @@ def test_slider_click_and_keys_reach_the_right_voxel(show, fitted):
     tab = show(fit_page(*fitted))
     before = pixel(tab, 7, 2)
     tab.locator("#slice").fill("2")
+    settled(tab)
     assert pixel(tab, 7, 2) != before
     click(tab, 7, 2, (12, 10))
     assert named(tab) == (7, 2, 2)
     assert_shows_the_voxel_it_names(tab, *fitted)
     tab.keyboard.press("ArrowRight")
+    settled(tab)
     assert named(tab) == (7, 3, 2)
     assert_shows_the_voxel_it_names(tab, *fitted)
     start = tab.get_attribute("#plot polyline", "points").split()[0].split(",")
@@ -74,14 +88,119 @@ def test_an_affine_puts_anterior_up_and_right_on_the_left(show, fitted):
 
 
 def test_thinning_is_declared_and_never_lends_a_voxel_the_curve_of_another(show, fitted, monkeypatch):
-    monkeypatch.setattr(viewer, "PICTURE_BUDGET", 1500)
-    monkeypatch.setattr(viewer, "VOXEL_BUDGET", 3000)
+    monkeypatch.setattr(embedding, "PICTURE_BUDGET", 1500)
+    monkeypatch.setattr(embedding, "VOXEL_BUDGET", 3000)
     tab = show(fit_page(*fitted))
     assert re.search("of the 3 slices.*one voxel in", tab.inner_text("#thinning"))
+    maps, data = fitted
     click(tab, 7, 7, (12, 10))
-    assert named(tab)[:2] != (7, 7)
-    assert "nearest" in tab.inner_text("#voxel-name")
+    assert named(tab)[:2] == (7, 7)
+    kept = named(tab, "#kept")
+    assert kept[:2] != (7, 7)
+    assert reading(tab) == pytest.approx(maps["T1rho"][kept], rel=1e-3)
+    assert plotted(tab) == pytest.approx(abs(data[kept]), rel=0.02)
+
+
+def test_every_voxel_of_a_thinned_page_shows_its_own_status(show, fitted, monkeypatch):
+    monkeypatch.setattr(embedding, "VOXEL_BUDGET", 3000)
+    maps, data = fitted
+    status = maps.status.copy()
+    status[5, : len(sp.Status) - 2, 1] = list(sp.Status)[2:]
+    tab = show(fit_page(replace(maps, status=status), data))
+    for column, code in enumerate(list(sp.Status)[2:]):
+        click(tab, 5, column, (12, 10))
+        assert tab.inner_text("#voxel-name") == f"Voxel [5, {column}, 1]: {code.label}"
+        assert tab.inner_text("#meaning") == code.meaning
+
+
+def test_colour_limits_reach_beyond_the_first_ones(show, fitted):
+    maps, data = fitted
+    values = maps["T1rho"].copy()
+    values[7, 2:4, 1] = 300, 450
+    tab = show(fit_page(replace(maps, estimates={**maps.estimates, "T1rho": values}), data))
+    assert pixel(tab, 7, 2) == pixel(tab, 7, 3)
+    tab.get_by_label("Upper limit of T1rho").fill("500")
+    tab.get_by_label("Lower limit of T1rho").fill("250")
+    for column, value in ((2, 300), (3, 450)):  # Above 1/e of the upper limit, colours go by the logarithm.
+        expected = palette("navia")[round(254 * np.log(value / 250) / np.log(2))]
+        assert pixel(tab, 7, column) == pytest.approx(255 * expected, abs=3)
+    tab.get_by_label("Lower limit of T1rho").fill("600")
+    assert "the lower limit first" in tab.inner_text("#stage")
+
+
+def test_no_value_is_hatched_and_a_value_is_plain(show, fitted):
+    tab = show(fit_page(*fitted))
+    assert len(np.unique(patch(tab, 0, 0), axis=0)) == 2
+    assert len(np.unique(patch(tab, 9, 8), axis=0)) == 1
+
+
+def test_zoom_and_drag_keep_clicks_true(show, fitted):
+    tab = show(fit_page(*fitted))
+    click(tab, 11, 9, (12, 10))
+    corner = pixel(tab, 11, 8)
+    tab.click("#zoom-in")
+    assert pixel(tab, 5, 3, (6, 5)) == corner
+    click(tab, 0, 0, (6, 5))
+    assert named(tab) == (6, 5, 1)
+    box = tab.locator("canvas").first.bounding_box()
+    tab.mouse.move(box["x"] + 5, box["y"] + 5)
+    tab.mouse.down()
+    tab.mouse.move(box["x"] + 5 + box["width"] * 2 / 5, box["y"] + 5, steps=3)
+    tab.mouse.up()
+    click(tab, 0, 0, (6, 5))
+    assert named(tab) == (6, 3, 1)
     assert_shows_the_voxel_it_names(tab, *fitted)
+
+
+def test_the_mask_and_labels_are_outlined_on_the_uncut_image(show, fitted):
+    maps, data = fitted
+    labels = np.zeros(maps.status.shape, int)
+    labels[6:9, 6:9], labels[9:, :3] = 7, 2
+    mask = maps.status != sp.Status.OUTSIDE_MASK
+    maps = sp.fit(maps.scan, data, mask=mask, noise=maps.noise, labels=labels, names={7: "cartilage"})
+    tab = show(fit_page(maps))
+    medians = [np.median(maps["T1rho"][labels == label]) for label in (2, 7)]
+    assert tab.inner_text("h1") == "Median T1rho {:.4g} ms in region 2 and {:.4g} ms in cartilage.".format(*medians)
+    assert tab.locator("#legend .key").all_inner_texts() == ["no value", "mask", "cartilage", "2"]
+    tab.get_by_role("button", name="image 1 of 4").click()
+    assert len(np.unique(patch(tab, 0, 0), axis=0)) == 1  # It has a value outside the mask.
+    assert np.ptp(patch(tab, 7, 8.5), axis=1).max() > 150  # Colour on the grey, at the region's edge.
+    assert patch(tab, 0, 1.5).max() > 240
+    tab.uncheck("#outlines")
+    assert np.ptp(patch(tab, 7, 8.5), axis=1).max() == 0
+    click(tab, 7, 7, (12, 10))
+    assert tab.inner_text("#voxel-name") == "Voxel [7, 7, 1] in cartilage: ok"
+
+
+def test_a_lone_slice_of_anatomy_lies_only_under_its_own(show, fitted):
+    maps, data = fitted
+    anatomy = np.arange(480.0).reshape(24, 20)
+    assert "it has 1 slice and the maps have 3" in fit_page(maps, data, anatomy=anatomy)
+    mask = np.indices(maps.status.shape)[2] == 2
+    tab = show(fit_page(sp.fit(maps.scan, data, mask=mask, noise=maps.noise), anatomy=anatomy))
+    tab.locator("#opacity").fill("0")
+    assert np.ptp(patch(tab, 9, 8), axis=1).max() == 0
+    tab.locator("#slice").fill("1")
+    settled(tab)
+    assert np.ptp(patch(tab, 9, 8), axis=1).min() > 0  # the bluish hatching, and no grey
+
+
+@pytest.mark.parametrize("medium", ["screen", "print"])
+def test_long_names_cut_off_nothing_on_a_narrow_page(show, fitted, medium):
+    values = fitted[0]["T1rho"]
+    names = {1: "medial_femoral_condyle_weight_bearing_deep_layer_left" * 2, 2: "tibia"}
+    labels = np.indices(values.shape)[2]
+    result = sp.compare({"x" * 60: values * 1.1}, reference=values, labels=labels, names=names, unit="ms")
+    tab = show(comparison_page(result))
+    width = 390 if medium == "screen" else 680
+    tab.set_viewport_size({"width": width, "height": 800})
+    tab.emulate_media(media=medium)
+    tab.wait_for_function("() => [...document.images].every(image => image.complete)")
+    assert "10% in tibia" in tab.inner_text("h1")
+    assert tab.evaluate("document.documentElement.scrollWidth") == width
+    assert max(tab.locator("td, img").evaluate_all("all => all.map(x => x.getBoundingClientRect().right)")) <= width
+    # A figure's 9-point text is 12 pixels high at its natural size.
+    assert min(tab.locator("img").evaluate_all("all => all.map(x => x.width / x.naturalWidth)")) > 0.75
 
 
 @pytest.mark.parametrize("grid", [(), (7,), (4, 5), (4, 1, 5), (3, 4, 2, 2)])
@@ -99,7 +218,7 @@ def test_anatomy_is_placed_by_the_affines(show, fitted):
     anatomy_affine[:3, 3] = 11.25, -0.25, -0.25
     tab = show(fit_page(*fitted, affine=np.eye(4), anatomy=anatomy[::-1], anatomy_affine=anatomy_affine))
     tab.locator("#opacity").fill("0")
-    assert pixel(tab, 10, 11) + pixel(tab, 10, 12) == pytest.approx([0] * 3 + [255] * 3, abs=1)
+    assert pixel(tab, 8, 4, (10, 12)) + pixel(tab, 8, 7, (10, 12)) == pytest.approx([0] * 3 + [255] * 3, abs=1)
 
 
 def test_anatomy_that_cannot_be_matched_is_left_out_with_the_reason(fitted):
@@ -150,9 +269,9 @@ def test_metabolites(show, exact_fit, model, view):
     maps, data = exact_fit(sp.Scan(model, flip=[15, 30], tr=2, count=10), truth, sp.noise.Gaussian(sigma=1))
     tab = show(fit_page(maps, data))
     assert tab.input_value("#view") == view
-    assert (max(pixel(tab, 1, 0)) < 5) == ("kTRANS" in view)
+    assert (max(pixel(tab, 1, 0, (2, 3))) < 5) == ("kTRANS" in view)
     assert plotted(tab) == pytest.approx(data[named(tab)].ravel(), abs=0.01 * data.max())
-    assert tab.locator("#plot polyline").count() == 2
+    assert tab.locator("#plot svg").count() == tab.locator("#plot polyline").count() == 2
 
 
 @pytest.mark.long

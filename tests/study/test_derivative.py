@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from matplotlib.image import imread
 from pytest import approx
 
 from spinplan.study import workers
@@ -15,6 +17,8 @@ from spinplan.study.conventions import MapName
 from spinplan.study.records import without_folders
 
 VALIDATOR = shutil.which("bids-validator-deno", path=Path(sys.executable).parent) or shutil.which("bids-validator-deno")
+
+TEXT = ("", ".json", ".csv", ".tsv", ".html")
 
 
 def test_the_table_and_page_keep_text_as_text_and_flag_the_odd_one(dataset, batch):
@@ -35,7 +39,20 @@ def test_the_table_and_page_keep_text_as_text_and_flag_the_odd_one(dataset, batc
     assert float(rows[8]["median"]) == approx(np.median(dataset.map("sub-05_T2map")[..., 1]))
     page = (dataset.output / "index.html").read_text()
     assert all(text in page for text in ("&lt;script&gt;tibia", "Outlier", "sub-06_MESE"))
-    assert not any(text in page for text in ("<script", "src=", "href="))
+    assert "<script" not in page
+    links = re.findall(r'<a href="([^"]+)"><img alt="" src="data:image/png', page)
+    assert links == [f"sub-0{n}/anat/sub-0{n}_MESE_report.html" for n in (1, 2, 3, 4, 5)]  # sub-06 failed
+    assert "Fit of t2 to sub-05_MESE" in (dataset.output / links[4]).read_text()
+
+
+def test_pages_are_made_once_they_are_wanted(dataset, batch):
+    dataset.echoes("sub-01")
+    batch("t2", "--no-report")
+    assert not list(dataset.output.rglob("*.html"))
+    assert batch("t2").fitted == ["sub-01_MESE"]
+    assert batch("t2").fitted == batch("t2", "--no-report").fitted == []
+    picture = imread(dataset.output / "sub-01/anat/sub-01_MESE_report.png")
+    assert picture.shape[:2] == (120, 144)  # 6 × 5 voxels, with the first axis across
 
 
 def test_provenance_holds_no_folder_and_no_patient(dataset, batch, tmp_path):
@@ -44,7 +61,7 @@ def test_provenance_holds_no_folder_and_no_patient(dataset, batch, tmp_path):
     dataset.echoes("sub-03", SeriesDescription="PRIVATE")
     dataset.image("sub-03_echo-2_MESE", 1, shape=(3, 3, 3))
     assert len(batch("t2", "--mask", dataset.image("knee", 1, below="../PRIVATE")).failed) == 2
-    text = "".join(path.read_text() for path in dataset.output.rglob("*") if path.is_file() and path.suffix != ".gz")
+    text = "".join(path.read_text() for path in dataset.output.rglob("*") if path.is_file() and path.suffix in TEXT)
     assert "PRIVATE" not in text
     assert tmp_path.name not in text
     sidecar = json.loads((dataset.output / "sub-01/anat/sub-01_T2map.json").read_text())
@@ -112,7 +129,12 @@ def test_the_official_validator_accepts_the_derivative(dataset, batch, monkeypat
     assert len(batch(model).fitted) == 2
     assert dataset.median(f"sub-01_ses-1_{name}", "dwi" if model == "adc" else "anat") == approx(value, rel=0.01)
     if model != "r1rho":
-        assert (dataset.output / ".bidsignore").read_text().split() == ["/regions.csv", "/index.html", "/summary.json"]
+        assert (dataset.output / ".bidsignore").read_text().split() == [
+            "/regions.csv",
+            "/index.html",
+            "/summary.json",
+            "*_report.*",
+        ]
     ran = subprocess.run([VALIDATOR, "--format", "json", dataset.output], capture_output=True, text=True, check=False)
     report = json.loads(ran.stdout)
     assert [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"] == []

@@ -160,4 +160,4 @@ def test_a_full_disk_leaves_nothing_half_written(dataset, images, batch, monkeyp
     assert all(np.isfinite(nibabel.load(path).get_fdata()).all() for path in dataset.output.rglob("*.nii.gz"))
     assert all(json.loads(path.read_text()) for path in dataset.output.rglob("*.json"))
     assert batch("t2").status == 0
-    assert len(maps_of(dataset, "sub-01")) == len(maps_of(dataset, "sub-02")) == 11
+    assert len(maps_of(dataset, "sub-01")) == len(maps_of(dataset, "sub-02")) == 13

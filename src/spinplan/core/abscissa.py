@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spinplan.base.text import labelled
 from spinplan.core.independence import is_independent
@@ -39,7 +40,35 @@ def between(scan: Scan, count: int, span: tuple[float, float] | None = None) -> 
     if name is None or not is_alone or not is_independent(scan.model) or scan.by_slice:
         return None
     ends = [*(span or ()), *values]
-    steps = min(ends) + np.linspace(0, 1, count) ** _CROWDING * np.ptp(ends)
+    steps = _steps(ends, count)
     fixed = {other: each[0] for other, each in others.items() if other in scan.settings}
     playable = scan.model.playable({**scan.settings, **fixed, name: steps})
     return scan.replace(**fixed, **{name: steps[np.broadcast_to(playable, count)]})
+
+
+def through(scan: Scan, count: int) -> Scan | None:
+    """A scan of about `count` steps along the abscissa, whose signal is a curve through that of every measurement.
+
+    Other settings that change with the abscissa, as TR may with TI, are interpolated between the measurements. None
+    where one value of the abscissa has several of theirs, or where a measurement affects the next.
+    """
+    name, values, _ = abscissa(scan)
+    if name is None or not is_independent(scan.model) or scan.by_slice:
+        return None
+    known, first, which = np.unique(values, return_index=True, return_inverse=True)
+    others = {other: scan.arrays[other] for other in scan.model.listed_settings if other != name}
+    following = {other: each for other, each in others.items() if (each != each[0]).any()}
+    if not following:
+        return between(scan, count)
+    if any(each.ndim > 1 or (each != each[first][which]).any() for each in following.values()):
+        return None
+    steps = np.union1d(_steps(known, count), known)
+    settings = {other: each[0] for other, each in others.items() if other in scan.settings}
+    settings |= {other: np.interp(steps, known, each[first]) for other, each in following.items()}
+    if not scan.model.playable({**scan.settings, **settings, name: steps}).all():
+        return None
+    return scan.replace(**settings, **{name: steps})
+
+
+def _steps(ends: ArrayLike, count: int) -> np.ndarray:
+    return np.asarray(np.min(ends) + np.linspace(0, 1, count) ** _CROWDING * np.ptp(ends))

@@ -1,16 +1,16 @@
 """An anatomical image, resampled to lie under the slices of a map."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from spinplan.report.layers import Layer, window
+from spinplan.base.text import counted
+from spinplan.report.layers import SHOWN_SHARE, Layer, window
 from spinplan.report.layout import Layout
 
 #: The anatomy is drawn finer than the map only up to this many pixels a side, which keeps the page small.
 _LONGEST = 512
-#: The share of the anatomy's values that its grey scale spans. The few brightest would darken the rest.
-_SHOWN_SHARE = 0.995
 #: A point this many voxels beyond the anatomy's edge is on it, but for rounding.
 _ROUNDING = 1e-6
 
@@ -35,7 +35,12 @@ class Anatomy:
 
     @classmethod
     def under(
-        cls, layout: Layout, affine: np.ndarray | None, image: np.ndarray, image_affine: np.ndarray | None
+        cls,
+        layout: Layout,
+        affine: np.ndarray | None,
+        image: np.ndarray,
+        image_affine: np.ndarray | None,
+        shown: Sequence[int],
     ) -> "Anatomy":
         """Place `image` by the affines where both exist. Otherwise it is taken to have the map's field of view.
 
@@ -44,6 +49,7 @@ class Anatomy:
             affine: From the map's voxel indices to RAS millimetres.
             image: One slice or one volume, real or complex, at any resolution.
             image_affine: The same as `affine`, for `image`.
+            shown: The slices that have something to show. If that is only one, a lone slice of anatomy belongs to it.
 
         Raises:
             Unmatched: If the image cannot lie under the map.
@@ -51,7 +57,7 @@ class Anatomy:
         if np.iscomplexobj(image):
             image = np.abs(image)
         image = np.asarray(image, np.float32)
-        if len(layout.grid) < 2 or min(layout.index.shape[1:]) < 2:
+        if len(layout.grid) < 2 or min(layout.shape[1:]) < 2:
             raise Unmatched("the data is not an image")
         if image.ndim < 2 or np.prod(image.shape[3:]) > 1:
             raise Unmatched(f"its shape, {image.shape}, is not that of one slice or one volume")
@@ -59,17 +65,19 @@ class Anatomy:
         grid = np.array((*layout.grid, 1)[:3])
         if affine is not None and image_affine is not None:
             transform = np.linalg.pinv(image_affine) @ affine
-        elif volume.shape[2] in (1, grid[2]):
-            scale = volume.shape / grid
+        elif volume.shape[2] == grid[2] or (volume.shape[2] == 1 and len(shown) == 1 and layout.axes[0] == 2):
+            scale = np.array([*(volume.shape / grid)[:2], 1])
             transform = np.diag([*scale, 1])
             transform[:3, 3] = (scale - 1) / 2  # so that the edges coincide, and not the centres of the first voxels
+            if volume.shape[2] != grid[2]:
+                transform[2, 3] = -(shown[0] % grid[2])
         else:
             raise Unmatched(
-                f"it has {volume.shape[2]} slices and the maps have {grid[2]}, with no geometry to match them by. "
-                "Choose one slice, or as many as the maps have, with `anatomy_slices`"
+                f"it has {counted(volume.shape[2], 'slice')} and the maps have {grid[2]}, with no geometry to match "
+                "them by. Choose one for each slice of the maps, with `anatomy_slices`"
             )
-        placed = cls(layout, Layer("anatomy", volume, "gray", window(volume, share=_SHOWN_SHARE)), transform)
-        if not any(np.isfinite(placed.picture(index, 1)).any() for index in range(len(layout.index))):
+        placed = cls(layout, Layer("anatomy", volume, "gray", window(volume, share=SHOWN_SHARE)), transform)
+        if not any(np.isfinite(placed.picture(index, 1)).any() for index in (*shown, *range(layout.shape[0]))):
             raise Unmatched("it does not overlap the maps")
         return placed
 
@@ -79,7 +87,7 @@ class Anatomy:
         _, down, along = self._frame(0)
         steps = self.transform[:3, :3] @ np.column_stack([down, along])  # of one pixel, in voxels of the anatomy
         needed = round(np.linalg.norm(steps, axis=0).max())
-        allowed = _LONGEST // max(self.layout.index.shape[1:])
+        allowed = _LONGEST // max(self.layout.shape[1:])
         return int(max(min(needed, allowed), 1))
 
     def picture(self, index: int, zoom: int) -> np.ndarray:
@@ -87,7 +95,7 @@ class Anatomy:
         from scipy.ndimage import map_coordinates  # slow to import, and most pages have no anatomy
 
         origin, down, along = self._frame(index)[..., None, None]
-        _, rows, columns = self.layout.index.shape
+        _, rows, columns = self.layout.shape
         voxels = origin + down * _subdivided(rows, zoom)[:, None] + along * _subdivided(columns, zoom)
         points = np.tensordot(self.transform[:3, :3], voxels, 1) + self.transform[:3, 3, None, None]
         lengths = np.reshape(self.layer.values.shape, (3, 1, 1))
@@ -97,10 +105,8 @@ class Anatomy:
 
     def _frame(self, index: int) -> np.ndarray:
         """The voxel of a slice's first pixel, and the steps to the next row and column, as the rows of a 3 × 3."""
-        pixels = self.layout.index[index]
-        corners = [pixels[0, 0], pixels[1, 0], pixels[0, 1]]
-        coordinates = np.unravel_index(corners, (*self.layout.grid, 1))[:3]
-        first, below, beside = np.transpose(coordinates)
+        coordinates = (*self.layout.coordinates(index), np.zeros((2, 2)))[:3]
+        first, below, beside = np.transpose([[each[0, 0], each[1, 0], each[0, 1]] for each in coordinates])
         return np.array([first, below - first, beside - first], float)
 
 

@@ -22,6 +22,9 @@ WIDTH = 9.0
 #: Matplotlib's options for text. Labels come from users, so a dollar sign must not start a formula.
 TEXT: dict[str, Any] = {"parse_math": False, "fontsize": 9.5}
 
+#: That of a figure on a telephone, at which its text has its true size.
+_NARROW = 3.75
+
 # Room around a panel, in inches. Below it lie the tick labels and the name of the axis.
 _BELOW, _ABOVE, _RIGHT = 0.55, 0.1, 0.2
 #: A lone panel is indented on both sides by this many inches, or it would be too flat.
@@ -38,6 +41,11 @@ _LONGEST_ROW_LABEL = 28
 
 class Chart(Figure):
     """A figure that shows in a notebook even though pyplot is not loaded."""
+
+    #: Where `panels` made it: its panels, and the inches to the left of each and that each is high with its labels.
+    cells: tuple[list[Axes], float, float] | None = None
+    #: The lines that its legend names.
+    named: Mapping[str, Artist] | None = None
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
@@ -79,7 +87,28 @@ def panels(
         axes.xaxis.set_major_locator(MaxNLocator(7 if columns < 3 else 4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         all_axes.append(axes)
+    figure.cells = all_axes, left, height
     return figure, all_axes
+
+
+def stack_panels(figure: Figure) -> bool:
+    """Put a figure's panels in one narrow column. It is left alone, and the answer is False, if it holds any more."""
+    if not isinstance(figure, Chart) or figure.cells is None or figure.cells[0] != figure.axes or figure.texts:
+        return False
+    all_axes, left, height = figure.cells
+    panel_heights = [axes.bbox.height / figure.dpi for axes in all_axes]
+    total = len(all_axes) * height + 0.05
+    figure.set_size_inches(_NARROW, total)
+    for row, (axes, panel_height) in enumerate(zip(all_axes[::-1], panel_heights[::-1], strict=True)):
+        bottom = row * height + _BELOW
+        axes.set_position((left / _NARROW, bottom / total, 1 - (left + _RIGHT) / _NARROW, panel_height / total))
+        if type(axes.xaxis.get_major_locator()) is MaxNLocator:
+            axes.locator_params("x", nbins=3 if left > _NARROW / 2 else 5)
+        name_axes(axes, axes.get_xlabel(), axes.get_ylabel())
+    if figure.named:
+        figure.legends.clear()
+        legend(figure, figure.named)
+    return True
 
 
 def name_axes(axes: Axes, x: str, y: str = "") -> None:
@@ -100,6 +129,8 @@ def logarithmic_y(axes: Axes) -> None:
 
 def legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
     """Name the lines of all panels, in room that is added above them. `handles` holds each line by its label."""
+    if isinstance(figure, Chart):
+        figure.named = handles
     longest_label = max(len(label) for label in handles)
     entry_width = 0.45 + 0.07 * longest_label  # inches: a piece of the line, then the characters
     columns = int(np.clip(figure.get_figwidth() / entry_width, 1, len(handles)))
@@ -182,6 +213,12 @@ def image_address(figure: Figure) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
         figure.savefig(drawing, format="svg", metadata={"Date": None}, dpi=150)
     return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
+
+
+def image_addresses(figure: Figure) -> tuple[str, str | None]:
+    """The `image_address` of a figure, and that of its narrow form if it has one. The figure is left in that form."""
+    wide = image_address(figure)
+    return wide, image_address(figure) if stack_panels(figure) else None
 
 
 def _add_room_above(figure: Figure, inches: float) -> float:

@@ -8,17 +8,24 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_rgba_array
 
+from spinplan.core.status import Status
+
 #: Colours of lines: the chosen schedule's, then others that readers with colour blindness can tell apart.
 LINES = ("#0b5cad", "#d9822b", "#2a9d78", "#b5588f", "#6b7280", "#56b4e9", "#8c6d31", "#111827")
 #: One colour for each `Status`, in the order of its codes.
-STATUS = ("#cfe3d4", "#000000", "#2b2f36", "#d55e00", "#f0c000", "#b5588f", "#e11d48", "#56b4e9", "#0b5cad", "#8c6d31")
+STATUS = (
+    *("#cfe3d4", "#000000", "#2b2f36", "#d55e00", "#f0c000", "#b5588f"),
+    *("#e11d48", "#56b4e9", "#0b5cad", "#8c6d31", "#2a9d78"),
+)
+#: The ground and the stripes of the hatching that stands for no value. No colour map has a pattern.
+NO_VALUE = ("#2f343d", "#5b6370")
 
 _RELAXATION_UNITS = ("ms", "s", "1/s", "1/ms")
 #: The first pattern that the name of a relaxation time or rate starts with decides.
 _RELAXATION = {r"[TR](2|1_?(rho|ρ))": "navia", r"[TR]1": "lipari"}
 #: The colour maps of relaxation times and rates.
 RELAXATION_MAPS = tuple(_RELAXATION.values())
-#: The levels of a colour map. A byte holds them and one more value, for a voxel with no estimate.
+#: The levels of a colour map.
 _LEVELS = 255
 
 
@@ -41,7 +48,7 @@ def palette(name: str) -> np.ndarray:
     There are 255 levels. The name "status" gives one colour for each `Status` instead.
     """
     if name == "status":
-        return to_rgba_array(STATUS)[:, :3]
+        return to_rgba_array(STATUS)[: len(Status), :3]
     if name in colormaps:
         return colormaps[name](np.linspace(0, 1, _LEVELS))[:, :3]
     # Importing cmcrameri would load pyplot and register its maps for the whole process.

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from spinplan.base.text import Block, to_html
-from spinplan.report.charts import image_address
+from spinplan.base.text import Block
+from spinplan.report.charts import image_addresses
+from spinplan.report.colours import NO_VALUE
+from spinplan.report.embedding import embedded
 from spinplan.report.methods import Methods
 from spinplan.report.viewer import Viewer
 
@@ -18,7 +20,8 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"image_address": image_address, "to_html": to_html}
+_TEMPLATES.filters |= {"image_addresses": image_addresses, "embedded": embedded}
+_TEMPLATES.globals["no_value"] = NO_VALUE
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ class Section:
     viewer: Viewer | None = None
 
 
+def filled(template: str, **values: object) -> str:
+    """One of the files in `templates`, with these values."""
+    text = _TEMPLATES.get_template(template).render(values)
+    return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
 def render(
     title: str, headline: str, notes: Sequence[str], sections: Sequence[Section], methods: Methods, command: str | None
 ) -> str:
@@ -52,7 +61,6 @@ def render(
         methods: How the result was made, for a paper's methods section.
         command: The command that made it, or None if no command did.
     """
-    page = _TEMPLATES.get_template("page.html").render(
-        title=title, headline=headline, notes=notes, sections=sections, methods=methods, command=command
+    return filled(
+        "page.html", title=title, headline=headline, notes=notes, sections=sections, methods=methods, command=command
     )
-    return page.encode(errors="replace").decode()  # a file's name need not be valid Unicode

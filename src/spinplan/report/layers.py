@@ -9,22 +9,46 @@ from spinplan.base.text import labelled
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.report.colours import RELAXATION_MAPS, colour_map, palette
+from spinplan.report.layout import Layout
 
 #: Limits closer than this share of their size are equal but for rounding.
 _FLAT = 1e-5
 #: Where a map fades another, voxels fainter than this are mostly noise, which must not set the limits.
 _FAINT = 0.25
+#: So many values settle the limits and the histogram of a map, and a tenth of them still do.
+_SAMPLED = 200_000
+#: The share of an image's values that its grey scale spans. The few brightest would darken the rest.
+SHOWN_SHARE = 0.995
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A map, NaN where it has no value, and how to colour it. `opacity` fades it where another map is low."""
+    """A map, and how to colour it.
+
+    Attributes:
+        title: The quantity, with its unit.
+        values: NaN where there is none. Of complex ones, the magnitude is shown.
+        colours: The name of the colour map.
+        limits: The values at its ends.
+        opacity: Fades this map where that one is low.
+        fine: It is read closely, and not only glanced at.
+    """
 
     title: str
     values: np.ndarray
     colours: str
     limits: tuple[float, float]
     opacity: "Layer | None" = None
+    fine: bool = False
+
+    @property
+    def is_status(self) -> bool:
+        """Whether the values are `Status` codes."""
+        return self.colours == "status"
+
+    def picture(self, layout: Layout, index: int) -> np.ndarray:
+        """One slice, (rows, columns)."""
+        return _real(layout.picture(self.values, index))
 
     @property
     def palette(self) -> np.ndarray:
@@ -48,11 +72,25 @@ class Layer:
 Views = dict[str, list[Layer]]
 
 
-def sample(values: np.ndarray, most: int = 200_000) -> np.ndarray:
-    """The finite values of a map; of a large one, `most` of them at random."""
+def sample(values: np.ndarray) -> np.ndarray:
+    """The finite values of a map, or their magnitudes if they are complex; of a large one, some at random."""
+    values = np.asarray(values)
+    rng = np.random.default_rng(0)
+    if values.size > _SAMPLED:
+        drawn = values[np.unravel_index(rng.integers(values.size, size=_SAMPLED), values.shape)]
+        if np.isfinite(drawn).sum() > _SAMPLED / 10:
+            return _real(drawn[np.isfinite(drawn)])
     flat = np.ravel(values, "K")
-    flat = flat[np.isfinite(flat)]
-    return flat if flat.size <= most else flat[np.random.default_rng(0).integers(flat.size, size=most)]
+    flat = _real(flat[np.isfinite(flat)])
+    return flat if flat.size <= _SAMPLED else flat[rng.integers(flat.size, size=_SAMPLED)]
+
+
+def in_regions(values: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """The values under any label, since those are the ones of interest; all, if no labelled voxel has a value."""
+    if labels is None:
+        return values
+    labelled_values = np.asarray(values).T[np.asarray(labels).T != 0]  # Transposed, a NIfTI is read in memory order.
+    return labelled_values if np.isfinite(labelled_values).any() else values
 
 
 def window(values: np.ndarray, low: float | None = None, share: float = 0.98) -> tuple[float, float]:
@@ -73,15 +111,22 @@ def targets_first(maps: Maps) -> list[str]:
     return list(dict.fromkeys([*maps.targets, *maps]))
 
 
+def estimate_layer(maps: Maps, name: str) -> Layer:
+    """One map, with limits that suit its regions if it has any."""
+    unit, limits = maps.unit(name), window(in_regions(maps[name], maps.labels))
+    return Layer(labelled(name, unit), maps[name], colour_map(name, unit), limits, fine=name in maps.targets)
+
+
 def fit_views(maps: Maps) -> Views:
     """Each map with its standard error and the status, targets first."""
     status = Layer("status", maps.status, "status", (0, len(Status) - 1))
     views: Views = {}
     for name in targets_first(maps):
         unit, errors = maps.unit(name), maps.sd[name]
-        estimate = Layer(labelled(name, unit), maps[name], colour_map(name, unit), window(maps[name]))
-        error = Layer(labelled(f"standard error of {name}", unit), errors, "magma", window(errors, 0, 0.95))
-        views[name] = [estimate, *([error] if np.isfinite(errors).any() else []), status]
+        estimate = estimate_layer(maps, name)
+        limits = window(in_regions(errors, maps.labels), 0, 0.95)
+        error = Layer(labelled(f"standard error of {name}", unit), errors, "magma", limits)
+        views[name] = [estimate, *([error] if sample(errors).size else []), status]
     target, amplitude = maps.targets[0], maps.scan.model.amplitude
     if maps.scan.model.input and amplitude and amplitude in maps and amplitude != target:
         estimate, weight = views[target][0], views[amplitude][0]
@@ -92,18 +137,24 @@ def fit_views(maps: Maps) -> Views:
     return views
 
 
+def fit_checks(maps: Maps, data: np.ndarray | None) -> dict[str, Layer]:
+    """What a fit can be checked by: the acquired "image", which no mask has cut, if there is `data`."""
+    return {} if data is None else {"image": _brightest(maps, data)}
+
+
 def comparison_views(comparison: Comparison) -> Views:
     """Each map beside the reference and its error; without a reference, all side by side. They share their limits."""
     images = compared(comparison)
-    limits = window(np.concatenate([sample(values) for values in images.values()]))
+    limits = window(np.concatenate([sample(in_regions(x, comparison.labels)) for x in images.values()]))
     colours = colour_map(comparison.name, comparison.unit)
-    layers = {label: Layer(labelled(label, comparison.unit), x, colours, limits) for label, x in images.items()}
+    unit = comparison.unit
+    layers = {label: Layer(labelled(label, unit), x, colours, limits, fine=True) for label, x in images.items()}
     if comparison.reference is None:
         return {comparison.name: list(layers.values())}
     errors = {label: 100 * values for label, values in comparison.error_maps.items()}
     most = window(abs(np.concatenate([sample(values) for values in errors.values()])), 0)[1]
     return {
-        label: [layers[label], layers[REFERENCE], Layer("error (%)", values, "vik", (-most, most))]
+        label: [layers[label], layers[REFERENCE], Layer("error (%)", values, "vik", (-most, most), fine=True)]
         for label, values in errors.items()
     }
 
@@ -111,3 +162,18 @@ def comparison_views(comparison: Comparison) -> Views:
 def compared(comparison: Comparison) -> dict[str, np.ndarray]:
     """The maps of a comparison by label, the reference last."""
     return {**comparison.maps, **({} if comparison.reference is None else {REFERENCE: comparison.reference})}
+
+
+def _brightest(maps: Maps, data: np.ndarray) -> Layer:
+    """The measurement of the first channel with the most signal."""
+    first = data[..., 0, :] if maps.scan.model.channels else data
+    size = maps.status.size
+    voxels = np.unravel_index(np.random.default_rng(0).integers(size, size=_SAMPLED // 100), first.shape[:-1] or (1,))
+    brightest = int(np.nansum(abs(np.atleast_2d(first)[voxels].astype(complex)), axis=0).argmax())
+    image = first[..., brightest]
+    title = f"image {brightest + 1} of {maps.scan.count}"
+    return Layer(title, image, "gray", window(image, share=SHOWN_SHARE))
+
+
+def _real(values: np.ndarray) -> np.ndarray:
+    return abs(values) if np.iscomplexobj(values) else values

@@ -1,30 +1,30 @@
 """Where each voxel of a grid lies on the screen."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-#: The most pixels along a side of a picture, which is about as many as a page has room for.
-_LONGEST = 640
 #: Where each world axis points.
 _SIDES = "RAS"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A grid as a stack of pictures.
+    """A grid as a stack of pictures. A picture is a view of its map, so a large volume is never copied.
 
     Attributes:
         grid: The shape of the maps.
-        index: (slices, rows, columns): each pixel's voxel, as a flat index in C order; −1 where there is none.
+        axes: Those of the grid that run across the slices, down a picture and along it.
+        flipped: The axes that are shown from their last voxel to their first.
         aspect: The height of a pixel over its width.
         sides: The anatomical directions at the left and the top, where they are known.
         step: Pixels are this many voxels apart.
     """
 
     grid: tuple[int, ...]
-    index: np.ndarray
+    axes: tuple[int, int, int] = (2, 0, 1)
+    flipped: tuple[int, ...] = ()
     aspect: float = 1.0
     sides: tuple[str, str] | None = None
     step: int = 1
@@ -36,56 +36,67 @@ class Layout:
         Further axes give more slices, and a plain list of voxels is wrapped into rows.
         """
         if len(grid) < 2:
-            return cls._wrapped(grid)
+            return cls(grid)
         lengths = (*grid, 1)[:3]
-        volume = np.arange(math.prod(grid)).reshape(*lengths, -1)
         # A single slice is shown face on, whichever axis it lies across.
         across = lengths.index(1) if lengths.count(1) == 1 else 2
         down, along = (axis for axis in range(3) if axis != across)
-        aspect = 1.0
-        sides = None
-        if affine is not None:
-            world = np.abs(affine[:3, :3]).argmax(axis=0)  # the world axis that each of the grid's lies nearest to
-            if world[along] > world[down]:
-                down, along = along, down
-            # Right, anterior and superior come first, and so lie at the left or the top.
-            rising = tuple(axis for axis in (down, along) if affine[world[axis], axis] > 0)
-            volume = np.flip(volume, rising)
-            spacing = np.linalg.norm(affine[:3, :3], axis=0)
-            aspect = float(spacing[down] / spacing[along])
-            sides = (_SIDES[world[along]], _SIDES[world[down]])
-        step = math.ceil(max(lengths[down], lengths[along]) / _LONGEST)
-        index = volume.transpose(3, across, down, along).reshape(-1, lengths[down], lengths[along])
-        return cls(grid, index[:, ::step, ::step], aspect, sides, step)
+        if affine is None:
+            return cls(grid, (across, down, along))
+        world = np.abs(affine[:3, :3]).argmax(axis=0)  # the world axis that each of the grid's lies nearest to
+        if world[along] > world[down]:
+            down, along = along, down
+        # Right, anterior and superior come first, and so lie at the left or the top.
+        rising = tuple(axis for axis in (down, along) if affine[world[axis], axis] > 0)
+        spacing = np.linalg.norm(affine[:3, :3], axis=0)
+        sides = (_SIDES[world[along]], _SIDES[world[down]])
+        return cls(grid, (across, down, along), rising, float(spacing[down] / spacing[along]), sides)
 
-    @classmethod
-    def _wrapped(cls, grid: tuple[int, ...]) -> "Layout":
-        """A list of voxels as one picture that is about square."""
-        size = math.prod(grid)
-        columns = math.ceil(math.sqrt(size))
-        rows = math.ceil(size / columns)
-        index = np.arange(rows * columns).reshape(1, rows, columns)
-        index[index >= size] = -1
-        step = math.ceil(columns / _LONGEST)
-        return cls(grid, index[:, ::step, ::step], step=step)
+    def within(self, longest: int) -> "Layout":
+        """This layout with so few pixels that no side of a picture has more than `longest`."""
+        return replace(self, step=self.step * math.ceil(max(self.shape[1:]) / longest))
 
-    def pictures(self, values: np.ndarray, slices: np.ndarray, fill: float = np.nan) -> np.ndarray:
-        """The numbered `slices` of a map on the grid, (slices, rows, columns). A pixel with no voxel is `fill`."""
-        index = self.index[slices]
-        return np.where(index < 0, fill, np.ravel(values)[index])
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of slices, rows and columns."""
+        across, down, along = (self._lengths[axis] for axis in self.axes)
+        return across * math.prod(self.grid[3:]), math.ceil(down / self.step), math.ceil(along / self.step)
+
+    def picture(self, values: np.ndarray, index: int, fill: float = np.nan) -> np.ndarray:
+        """One slice of a map on the grid, (rows, columns). A pixel with no voxel is `fill`."""
+        stack = self._stack(values, fill)
+        return stack[divmod(index, stack.shape[1])]
+
+    def voxels(self, index: int) -> np.ndarray:
+        """The voxel of each pixel of a slice (rows, columns), as a flat index in C order; −1 where there is none."""
+        if len(self.grid) < 2:
+            return self.picture(np.arange(math.prod(self.grid)), index, fill=-1)
+        return np.asarray(np.ravel_multi_index(self.coordinates(index), self.grid))
+
+    def coordinates(self, index: int) -> tuple[np.ndarray, ...]:
+        """For each axis of an image's grid, the index along it of each pixel of a slice (rows, columns)."""
+        along_each = np.indices(self.grid, sparse=True)
+        return tuple(self.picture(np.broadcast_to(each, self.grid), index, fill=-1) for each in along_each)
 
     def occupancy(self, present: np.ndarray) -> np.ndarray:
         """How many pixels of each slice show a voxel that is `present`, which is a mask on the grid."""
-        all_slices = np.arange(len(self.index))
-        return self.pictures(present, all_slices, fill=False).sum(axis=(1, 2))
+        return self._stack(present, False).sum(axis=(2, 3)).ravel()
 
-    def strides(self) -> tuple[int, int]:
-        """How the flat index changes from row to row, and from column to column; 0 where there is only one."""
-        first = self.index[0]
-        rows, columns = first.shape
-        down = first[1, 0] - first[0, 0] if rows > 1 else 0
-        along = first[0, 1] - first[0, 0] if columns > 1 else 0
-        return int(down), int(along)
+    @property
+    def _lengths(self) -> tuple[int, ...]:
+        """The first three axes of the grid. A list of voxels is made about square."""
+        if len(self.grid) >= 2:
+            return (*self.grid, 1)[:3]
+        size = math.prod(self.grid)
+        columns = math.ceil(math.sqrt(size))
+        return math.ceil(size / columns), columns, 1
+
+    def _stack(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """A map as (further axes, slices, rows, columns)."""
+        if missing := math.prod(self._lengths) - math.prod(self.grid[:3]):
+            values = np.append(values, np.full(missing, fill))
+        volume = np.flip(np.reshape(values, (*self._lengths, -1)), self.flipped)
+        return volume.transpose(3, *self.axes)[..., :: self.step, :: self.step]
 
 
 def central(occupancy: np.ndarray) -> int:

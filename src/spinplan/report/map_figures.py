@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from spinplan.analysis.backdrop import Backdrop
@@ -20,7 +21,17 @@ from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.report.anatomy import Anatomy, Unmatched
 from spinplan.report.charts import TEXT, Chart, colour, legend, name_axes, panels
-from spinplan.report.layers import Layer, compared, comparison_views, fit_views, sample, targets_first, window
+from spinplan.report.colours import NO_VALUE
+from spinplan.report.layers import (
+    Layer,
+    compared,
+    comparison_views,
+    fit_views,
+    in_regions,
+    sample,
+    targets_first,
+    window,
+)
 from spinplan.report.layout import Layout, central
 from spinplan.report.traces import Traces
 
@@ -48,10 +59,10 @@ def maps(
     layers = choose(views, name or next(iter(views)), "map")
     layout = Layout.of(layers[0].values.shape, result.affine)
     index = central(layout.occupancy(np.isfinite(layers[0].values))) if slice is None else slice
-    if not 0 <= index < len(layout.index):
-        raise InputError(f"There is no slice {index}; they run from 0 to {len(layout.index) - 1}.")
+    if not 0 <= index < layout.shape[0]:
+        raise InputError(f"There is no slice {index}; they run from 0 to {layout.shape[0] - 1}.")
     try:
-        under = placed_anatomy(result, layout)
+        under = None if result.anatomy is None else Anatomy.under(layout, result.affine, *result.anatomy, [index])
     except Unmatched as reason:
         raise InputError(f"The anatomy cannot be shown: {reason}.") from reason
     figure = Chart(figsize=(3.8 * len(layers), 3.2), layout="constrained")
@@ -61,14 +72,14 @@ def maps(
 
 
 def histograms(result: Maps | Comparison) -> Figure:
-    """The spread of each map's values over the good voxels, without the extreme 0.5% at each end."""
+    """The spread of each map's values over the good voxels of any regions, without the extreme 0.5% at each end."""
     if isinstance(result, Maps):
         groups = {labelled(name, result.unit(name)): {name: result[name]} for name in targets_first(result)}
     else:
         groups = {labelled(result.name, result.unit): compared(result)}
     figure, all_axes = panels(len(groups), height=2.3)
     for axes, (title, images) in zip(all_axes, groups.items(), strict=True):
-        samples, outlines = {label: sample(values) for label, values in images.items()}, {}
+        samples, outlines = {label: sample(in_regions(values, result.labels)) for label, values in images.items()}, {}
         pooled = np.concatenate(list(samples.values()))
         edges = np.linspace(*window(pooled, share=0.995), int(np.clip(np.sqrt(pooled.size), 10, 60)) + 1)
         for index, (label, values) in enumerate(samples.items()):
@@ -101,15 +112,18 @@ def voxel(result: Maps, data: np.ndarray | None = None, index: Sequence[int] = (
     grid, traces = result.status.shape, Traces.of(result, data)
     if len(index) != len(grid) or not all(0 <= i < length for i, length in zip(index, grid, strict=True)):
         raise InputError(f"{tuple(index)} is not a voxel of a grid of shape {grid}.")
-    measured, fitted = traces.at(np.atleast_1d(np.ravel_multi_index(tuple(index), grid) if grid else 0))
+    voxels = np.atleast_1d(np.ravel_multi_index(tuple(index), grid) if grid else 0)
+    traces = traces.for_voxels(voxels)
+    (measured,), (fitted,) = traces.at(voxels)
     x, drawn = traces.positions
-    figure, (axes,) = panels(1)
-    handles = {}
-    for channel, label in enumerate(result.scan.model.channels or ("data",)):
-        (handles[label],) = axes.plot(x, measured[0, channel], "o", color=colour(channel), markersize=4)
-        axes.plot(np.sort(drawn), fitted[0, channel, np.argsort(drawn)], color=colour(channel))
-    name_axes(axes, abscissa(result.scan).label, "signal")
-    legend(figure, handles)
+    channels = result.scan.model.channels or ("signal",)
+    figure, all_axes = panels(len(channels))
+    for channel, (axes, label) in enumerate(zip(all_axes, channels, strict=True)):
+        (dots,) = axes.plot(x, measured[channel], "o", color=colour(0), markersize=4)
+        style = "-" if traces.is_curve else "x"
+        (curve,) = axes.plot(np.sort(drawn), fitted[channel, np.argsort(drawn)], style, color=colour(0))
+        name_axes(axes, abscissa(traces.maps.scan).label, label)
+    legend(figure, {"data": dots, "fit": curve})
     return figure
 
 
@@ -153,24 +167,24 @@ def with_geometry(
     return result if anatomy is None else replace(result, anatomy=Backdrop(anatomy, anatomy_affine))
 
 
-def placed_anatomy(result: Maps | Comparison, layout: Layout) -> Anatomy | None:
-    """A result's anatomy under its slices, if it has any. Raises `Unmatched` where it cannot be placed."""
-    return None if result.anatomy is None else Anatomy.under(layout, result.affine, *result.anatomy)
-
-
 def draw_layer(axes: Axes, layer: Layer, layout: Layout, index: int, anatomy: Anatomy | None = None) -> None:
     """Draw one slice of a layer, with its colour bar."""
-    slices, (_, rows, columns) = np.array([index]), layout.index.shape
+    _, rows, columns = layout.shape
     place = {"extent": (0, columns, rows, 0), "aspect": layout.aspect, "interpolation": "nearest"}
-    axes.set(facecolor="black", xticks=[], yticks=[])
+    ground, stripes = NO_VALUE
+    axes.set(xticks=[], yticks=[])
+    axes.add_patch(Rectangle((0, 0), columns, rows, facecolor=ground, edgecolor=stripes, hatch="////", zorder=-1))
     if anatomy:
         low, high = anatomy.layer.limits
         axes.imshow(anatomy.picture(index, anatomy.zoom), cmap="gray", vmin=low, vmax=high, **place)  # type: ignore[arg-type]
-    coded, fade = layer.colours == "status", layer.opacity
+    coded, fade = layer.is_status, layer.opacity
     limits = (-0.5, len(Status) - 0.5) if coded else layer.limits
     scale = ScalarMappable(Normalize(*limits), ListedColormap(layer.palette))
-    picture = scale.to_rgba(layout.pictures(layer.values, slices)[0])
-    picture[..., 3] *= np.nan_to_num(fade.fractions(layout.pictures(fade.values, slices)[0])) if fade else 1
+    picture = scale.to_rgba(layer.picture(layout, index))
+    if fade:
+        strength = np.nan_to_num(fade.fractions(fade.picture(layout, index)))[..., None]
+        faded = np.s_[..., 3:] if anatomy else np.s_[..., :3]  # into the anatomy, or else into black
+        picture[faded] *= strength
     axes.imshow(picture, **place)  # type: ignore[arg-type]
     axes.set_title(layer.title, **TEXT)
     bar = axes.figure.colorbar(scale, cax=axes.inset_axes((1.03, 0, 0.05, 1)))

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spinplan.analysis.comparison import Comparison
+from spinplan.analysis.scores import RegionStatistics
 from spinplan.analysis.tables import comparison_blocks
 from spinplan.base.arguments import as_options
-from spinplan.base.text import Block, TextTable, counted, labelled, number, percent, with_unit
+from spinplan.base.text import Block, TextTable, counted, joined, labelled, number, percent, with_unit
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.planning.curves import NUDGE, DesignCurves
@@ -21,12 +22,11 @@ from spinplan.planning.evaluation import Evaluation
 from spinplan.planning.plan import Plan
 from spinplan.planning.tables import assumptions_table, evaluation_details, plan_details, sweep_tables
 from spinplan.report import figures, methods
-from spinplan.report.anatomy import Unmatched
 from spinplan.report.document import Section, render
-from spinplan.report.layers import compared, comparison_views, fit_views, targets_first
+from spinplan.report.embedding import LONGEST_SIDE
+from spinplan.report.layers import compared
 from spinplan.report.layout import Layout
-from spinplan.report.map_figures import placed_anatomy, with_geometry
-from spinplan.report.traces import Traces
+from spinplan.report.map_figures import with_geometry
 from spinplan.report.viewer import Viewer
 
 _TIMINGS = {
@@ -36,6 +36,8 @@ _TIMINGS = {
 }
 #: A setting with up to so many values is listed whole in a table.
 _LONGEST_SETTING = 64
+#: A headline names up to so many regions. Of more, it names the lowest and the highest.
+_MOST_NAMED = 4
 
 
 def design_page(plan: Plan, *, command: str | None = None) -> str:
@@ -67,6 +69,7 @@ def fit_page(
     affine: np.ndarray | None = None,
     anatomy: np.ndarray | None = None,
     anatomy_affine: np.ndarray | None = None,
+    title: str | None = None,
     command: str | None = None,
 ) -> str:
     """The maps of a fit, in a viewer that shows the data and curve of a clicked voxel.
@@ -76,22 +79,15 @@ def fit_page(
         data: What was fitted, (..., K) or (..., channels, frames). Without any, voxels have no curves.
         affine: From voxel indices to RAS millimetres.
         anatomy: An image to lay the maps over. Unless both affines are known, it is taken to have the field of view
-            of the maps, and one slice or as many as they have.
+            of the maps, and as many slices.
         anatomy_affine: That of the anatomy.
+        title: What was scanned, to stand above the headline.
         command: The command line to quote.
     """
     summary = maps.summary()
     maps = with_geometry(maps, affine, anatomy, anatomy_affine)
-    layout, notes = Layout.of(maps.status.shape, maps.affine), summary["notes"]
-    try:
-        under = placed_anatomy(maps, layout)
-    except Unmatched as reason:
-        under = None
-        notes.append(as_options(f"The anatomy is left out: {reason}."))
-    readings = {labelled(name, maps.unit(name)): (maps[name], maps.sd[name]) for name in targets_first(maps)}
-    fitted = (maps.status != Status.OUTSIDE_MASK) & (maps.status != Status.NO_SIGNAL)
-    traces = None if data is None and maps.data is None else Traces.of(maps, data)
-    viewer = Viewer(layout, fit_views(maps), readings, fitted, traces, under)
+    viewer = Viewer.of_fit(maps, Layout.of(maps.status.shape, maps.affine).within(LONGEST_SIDE), data)
+    notes = [*summary["notes"], *map(as_options, viewer.notes)]
 
     good = summary["voxels"][Status.OK.label]
     sections = [
@@ -102,22 +98,30 @@ def fit_page(
         caption = "The mean over bright voxels, in percent of the signal. A tall bar marks a measurement that misfits."
         sections.append(Section("Residuals", caption, figures.residuals(maps)))
     sections.append(Section("Data", blocks=_data_tables(maps, summary)))
+    title = f"Fit of {maps.scan.model.name}" + (f" to {title}" if title else "")
+    return render(title, fit_headline(maps), notes, sections, methods.fit_methods(maps, summary), command)
+
+
+def fit_headline(maps: Maps) -> str:
+    """The medians of a fit's targets: in each region if it has labels, else over all good voxels."""
+    summary = maps.summary()
+    good = summary["voxels"][Status.OK.label]
+    if not good:
+        return "No voxel gave an estimate."
+    if maps.region_statistics:
+        names = [name for name in maps.targets if name in maps.region_statistics]
+        return " ".join(_region_medians(name, maps.unit(name), maps.region_statistics[name]) for name in names)
     medians = (with_unit(f"{name} {number(summary['maps'][name]['median'])}", maps.unit(name)) for name in maps.targets)
-    headline = (
-        f"Median {', '.join(medians)}, over {counted(good, 'good voxel')}." if good else "No voxel gave an estimate."
-    )
-    return render(
-        f"Fit of {maps.scan.model.name}", headline, notes, sections, methods.fit_methods(maps, summary), command
-    )
+    return f"Median {', '.join(medians)}, over {counted(good, 'good voxel')}."
 
 
 def comparison_page(comparison: Comparison, *, affine: np.ndarray | None = None, command: str | None = None) -> str:
     """Maps beside their reference or one another. `affine` stands in for the comparison's own."""
-    images, summary = compared(comparison), comparison.summary()
-    present = np.any([np.isfinite(values) for values in images.values()], axis=0)
-    readings = {labelled(label, comparison.unit): (values, None) for label, values in images.items()}
-    layout = Layout.of(present.shape, comparison.affine if affine is None else affine)
-    viewer = Viewer(layout, comparison_views(comparison), readings, present)
+    summary = comparison.summary()
+    comparison = with_geometry(comparison, affine, None, None)
+    grid = next(iter(compared(comparison).values())).shape
+    viewer = Viewer.of_comparison(comparison, Layout.of(grid, comparison.affine).within(LONGEST_SIDE))
+    notes = [*summary["notes"], *map(as_options, viewer.notes)]
     sections = [
         Section("Maps", "Click a voxel, or use the arrow keys, to see its values.", viewer=viewer),
         Section("Values", figure=figures.histograms(comparison), blocks=comparison_blocks(summary)),
@@ -128,7 +132,7 @@ def comparison_page(comparison: Comparison, *, affine: np.ndarray | None = None,
     if comparison.regression:
         sections.append(Section("Rate against concentration", figure=figures.regression(comparison)))
     title, headline = f"Comparison of {comparison.name}", _comparison_headline(comparison)
-    return render(title, headline, summary["notes"], sections, methods.comparison_methods(comparison), command)
+    return render(title, headline, notes, sections, methods.comparison_methods(comparison), command)
 
 
 def _precision(evaluation: Evaluation, name: str) -> str:
@@ -138,13 +142,49 @@ def _precision(evaluation: Evaluation, name: str) -> str:
     return bound
 
 
+def _region_medians(name: str, unit: str, regions: Sequence[RegionStatistics]) -> str:
+    measured = [region for region in regions if region.valid]
+    if not measured:
+        return f"No voxel of a region gave an estimate of {name}."
+    named = [(region.median, with_unit(number(region.median), unit), _region_name(region)) for region in measured]
+    return f"Median {name} {_across_regions(named, len(regions))}."
+
+
+def _across_regions(figures: Sequence[tuple[float, str, str]], count: int) -> str:
+    """Each region's figure, or their range. `figures` holds a value, its text and its region, for some of `count`."""
+    if len(figures) <= _MOST_NAMED:
+        told = joined(f"{text} in {region}" for _, text, region in figures)
+    else:
+        (_, low, lowest), (_, high, highest) = min(figures), max(figures)
+        told = f"from {low} ({lowest}) to {high} ({highest}) in {counted(len(figures), 'region')}"
+    return told if len(figures) == count else f"{told}; no value in {counted(count - len(figures), 'other region')}"
+
+
+def _region_name(region: RegionStatistics) -> str:
+    return f"region {region.name}" if region.name == str(region.label) else region.name
+
+
+def _region_errors(comparison: Comparison, label: str) -> str:
+    scores, regions = comparison.region_errors[label], comparison.regions[label]
+    errors = [(scores[region.label], _region_name(region)) for region in regions]
+    named = [(each.mnae, percent(each.mnae), region) for each, region in errors if each.count]
+    return f"for {label}, {_across_regions(named, len(regions)) if named else 'none in any region'}"
+
+
 def _comparison_headline(comparison: Comparison) -> str:
+    if comparison.region_errors:
+        errors = "; ".join(_region_errors(comparison, label) for label in comparison.region_errors)
+        return f"Mean relative error of {comparison.name} against the reference: {errors}."
     if comparison.error:
         errors = ", ".join(f"{percent(scores.mnae)} for {label}" for label, scores in comparison.error.items())
         return f"Mean relative error of {comparison.name} against the reference: {errors}."
+    if comparison.repeatability and comparison.regions:
+        variation = comparison.repeatability
+        means, voxels = percent(variation.regionwise), percent(variation.voxelwise)
+        return f"The regions' mean {comparison.name} varies by {means} between the maps, and their voxels by {voxels}."
     if comparison.repeatability:
         return f"{comparison.name} varies by {percent(comparison.repeatability.voxelwise)} between the maps."
-    return f"{comparison.name} in {', '.join(comparison.maps)}."
+    return _region_medians(comparison.name, comparison.unit, next(iter(comparison.regions.values())))
 
 
 def _design_sections(curves: DesignCurves, blocks: Sequence[Block]) -> list[Section]:

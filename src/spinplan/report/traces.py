@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spinplan.base.errors import InputError
-from spinplan.core.abscissa import abscissa, between
+from spinplan.core.abscissa import abscissa, through
 from spinplan.core.scan import Scan
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.voxels import Voxels
 from spinplan.noise import in_phase
+from spinplan.report.layers import sample
 
 #: The points on a smooth curve.
 _POINTS = 32
@@ -20,21 +21,52 @@ _POINTS = 32
 
 @dataclass(frozen=True)
 class Traces:
-    """A fit and its data, (..., K) or (..., channels, frames). Curves are drawn at the measurements of `drawn`."""
+    """A fit and its data, (..., K) or (..., channels, frames)."""
 
     maps: Maps
     data: np.ndarray
-    drawn: Scan
 
     @classmethod
     def of(cls, maps: Maps, data: ArrayLike | None = None) -> "Traces":
-        """With smooth curves, where the model has a signal between the measurements. `data` stands in for the maps'."""
+        """The traces of a fit. `data` stands in for that which the maps hold."""
         data = maps.data if data is None else np.asarray(data)
         if data is None:
             raise InputError("Maps that were loaded from a folder hold no data. Give the data that was fitted.")
         if data.shape != (fitted := (*maps.status.shape, *maps.scan.shape)):
             raise InputError(f"The data has shape {data.shape}, but the fit was of {fitted}.")
-        return cls(maps, data, between(maps.scan, _POINTS) or maps.scan)
+        return cls(maps, data)
+
+    def for_voxels(self, voxels: np.ndarray) -> "Traces":
+        """These traces with the settings of one slice, if settings differ by slice and the `voxels` all lie in one."""
+        scan = self.maps.scan
+        numbers = scan.slice_numbers(self.maps.status.shape)
+        if numbers is None or np.ptp(slices := numbers.flat[voxels]):
+            return self
+        own = scan.replace(**{name: np.squeeze(rows[slices[0]]) for name, rows in scan.by_slice.items()})
+        return replace(self, maps=replace(self.maps, scan=own))
+
+    @cached_property
+    def drawn(self) -> Scan:
+        """Curves are drawn at its measurements: finely, where the model has a signal between the real ones."""
+        return through(self.maps.scan, _POINTS) or self.maps.scan
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether the fitted points may be joined. They may not where several settings share one abscissa."""
+        drawn = self.positions[1]
+        return len(np.unique(drawn)) == len(drawn)
+
+    def description(self) -> dict[str, object]:
+        """What a plot needs besides the values, ready for JSON."""
+        scan = self.maps.scan
+        measured, drawn = self.positions
+        return {
+            "label": abscissa(scan).label,
+            "channels": scan.model.channels or ["data"],
+            "measured": measured.tolist(),
+            "drawn": drawn.tolist(),
+            "joined": self.is_curve,
+        }
 
     @property
     def positions(self) -> tuple[np.ndarray, np.ndarray]:
@@ -62,4 +94,4 @@ class Traces:
 
     @cached_property
     def _is_magnitude(self) -> bool:
-        return self.maps.noise.has_floor or np.iscomplexobj(self.data) or not (self.data < 0).any()
+        return self.maps.noise.has_floor or np.iscomplexobj(self.data) or not (sample(self.data) < 0).any()

@@ -1,34 +1,33 @@
-"""The data of a page's slice viewer, thinned until it fits in a file that can be mailed. `viewer.js` reads it."""
+"""What the slice viewer shows of a fit or a comparison, one slice at a time. `viewer.js` draws it.
 
-import base64
-import math
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+The app asks for slices and voxels as they are looked at. A report holds as many as fit: see `embedding.py`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from spinplan.core.abscissa import abscissa
+from spinplan.analysis.comparison import Comparison
+from spinplan.analysis.scores import RegionStatistics
+from spinplan.base.text import labelled
 from spinplan.core.status import Status
-from spinplan.report.anatomy import Anatomy
-from spinplan.report.layers import Layer, Views
+from spinplan.fitting.maps import Maps
+from spinplan.report.anatomy import Anatomy, Unmatched
+from spinplan.report.colours import RELAXATION_MAPS, palette
+from spinplan.report.layers import Layer, Views, compared, comparison_views, fit_checks, fit_views, targets_first
 from spinplan.report.layout import Layout, central
+from spinplan.report.packing import TRACE_STEPS, encoded, packed_picture, packed_traces, picture_scale
 from spinplan.report.traces import Traces
 
-#: The most characters that the pictures, and the numbers of single voxels, may take.
-PICTURE_BUDGET, VOXEL_BUDGET = 4_800_000, 4_000_000
-#: Traces are stored in this many steps of their peak, which is finer than a plot shows.
-_STEPS = 1000
-#: The step of a trace that is all zero: about the least that single precision holds.
-_LEAST_SCALE = 1e-37
-#: The size of a voxel's numbers is judged from about this many voxels.
-_TRIAL_VOXELS = 2000
-#: A small trial compresses worse than the whole, so its size counts for only this share.
-_TRIAL_DISCOUNT = 0.9
-#: Slices differ in size, so thinning aims at this share of the budget, and seldom has to be repeated.
-_AIM = 0.95
+#: The bits kept of a map that is read closely, and of one that is only glanced at: steps of 0.4% and 6% at most.
+_FINE_BITS, _ROUGH_BITS = 8, 4
+#: The most regions that a picture can number.
+_MOST_REGIONS = 2**16 - 1
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,15 @@ class Viewer:
 
     Attributes:
         layout: Where each voxel lies on the screen.
-        views: By name, the layers that are drawn over one another.
+        views: By name, the layers that are shown together.
         readings: By label, a map and its standard error (or None), to list for a clicked voxel.
         present: The voxels that have something to list.
         traces: The data and the fitted curve of each voxel, to plot for a clicked one.
         anatomy: An image to draw under the maps.
+        labels: The numbered regions, to outline.
+        names: The name of each of those, by its number, in rising order.
+        side_by_side: At first the layers are equally large, and not the first larger than the rest.
+        notes: What could not be shown, and why.
     """
 
     layout: Layout
@@ -50,166 +53,139 @@ class Viewer:
     present: np.ndarray
     traces: Traces | None = None
     anatomy: Anatomy | None = None
+    labels: np.ndarray | None = None
+    names: Mapping[int, str] = field(default_factory=dict)
+    side_by_side: bool = False
+    notes: tuple[str, ...] = ()
 
-    def packed(self) -> tuple[dict[str, Any], list[str]]:
-        """The viewer's data, ready for JSON, and sentences on what was thinned."""
-        layout = self.layout
-        layers = list(dict.fromkeys(chain.from_iterable(self.views.values())))
-        occupancy = layout.occupancy(self.present)
-        slices, pictures = self._fitting_pictures(layers, occupancy)
-        voxels, step = self._fitting_voxels(slices)
-        views = []
-        for name, view in self.views.items():
-            views.append([name, [layers.index(layer) for layer in view]])
-        data = {
+    @classmethod
+    def of_fit(cls, maps: Maps, layout: Layout, data: ArrayLike | None = None) -> "Viewer":
+        """Each map beside its error, its status, and what there is to check them by. `data` stands in for its own."""
+        traces = None if data is None and maps.data is None else Traces.of(maps, data)
+        checks = fit_checks(maps, None if traces is None else traces.data)
+        views = {name: [*layers, *checks.values()] for name, layers in fit_views(maps).items()}
+        readings: dict[str, tuple[np.ndarray, np.ndarray | None]] = {
+            labelled(name, maps.unit(name)): (maps[name], maps.sd[name]) for name in targets_first(maps)
+        }
+        readings |= {layer.title: (layer.values, None) for name, layer in checks.items() if name != "image"}
+        present = (maps.status != Status.OUTSIDE_MASK) & (maps.status != Status.NO_SIGNAL)
+        anatomy, notes = _anatomy(maps, layout, present)
+        names = _names(maps.region_statistics)
+        return cls(layout, views, readings, present, traces, anatomy, maps.labels, names, notes=notes)
+
+    @classmethod
+    def of_comparison(cls, comparison: Comparison, layout: Layout) -> "Viewer":
+        """Each map beside the reference and its error, or beside the others."""
+        images = compared(comparison)
+        present = np.any([np.isfinite(values) for values in images.values()], axis=0)
+        readings = {labelled(label, comparison.unit): (values, None) for label, values in images.items()}
+        anatomy, notes = _anatomy(comparison, layout, present)
+        views, names = comparison_views(comparison), _names(comparison.regions)
+        return cls(layout, views, readings, present, None, anatomy, comparison.labels, names, True, notes)
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """Those of all views, each once."""
+        return list(dict.fromkeys(chain.from_iterable(self.views.values())))
+
+    @cached_property
+    def occupancy(self) -> np.ndarray:
+        """How many voxels of each slice have something to list."""
+        return self.layout.occupancy(self.present)
+
+    def description(self, slices: Sequence[int]) -> dict[str, Any]:
+        """All that is common to the `slices` on offer, ready for JSON."""
+        layout, layers = self.layout, self.layers
+        return {
             "grid": layout.grid,
-            "shape": layout.index.shape,
+            "shape": layout.shape,
             "aspect": layout.aspect,
             "sides": layout.sides,
-            "strides": layout.strides(),
-            "origins": layout.index[slices, 0, 0].tolist(),
-            "slices": slices.tolist(),
-            "start": central(occupancy[slices]),
-            "views": views,
+            "slices": list(slices),
+            "start": central(self.occupancy[list(slices)]),
+            "views": [[name, [layers.index(layer) for layer in view]] for name, view in self.views.items()],
             "layers": [_described(layer, layers) for layer in layers],
             "zoom": self.anatomy.zoom if self.anatomy else 0,
             "readings": list(self.readings),
-            "thinned": step > 1,
-            **pictures,
-            **voxels,
+            "regions": list(self.names.values())[:_MOST_REGIONS] if self.labels is not None else [],
+            "sideBySide": self.side_by_side,
         }
-        return data, self._notes(len(slices), step)
 
-    def _notes(self, slices: int, step: int) -> list[str]:
-        layout = self.layout
-        notes = []
-        if slices < len(layout.index):
-            notes.append(f"To keep this file small, it shows {slices} of the {len(layout.index)} slices.")
-        if layout.step > 1:
-            notes.append(f"The pictures show one voxel in {layout.step} along each side.")
-        if step > 1:
-            notes.append(
-                f"Values are kept for one voxel in {step * layout.step} along each side, so a click moves to the "
-                "nearest of those."
-            )
-        return notes
-
-    def _fitting_pictures(self, layers: list[Layer], occupancy: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
-        """All slices if they fit the budget, or else evenly spaced ones that are not empty; and their pictures."""
-        slices = np.arange(len(occupancy))
-        useful = np.flatnonzero(occupancy) if occupancy.any() else slices
-        # A low first guess, of half a character a pixel, spares compressing a stack that cannot fit.
-        size = float(occupancy.sum() * (len(layers) - 1) / 2)
-        if self.anatomy:
-            size += self.layout.index.size * self.anatomy.zoom**2 / 2
-        while True:
-            if size > PICTURE_BUDGET:
-                count = int(_AIM * min(len(slices), len(useful)) * PICTURE_BUDGET / size)
-                slices = _evenly_spaced(useful, max(count, 1))
-            pictures = self._pictures(layers, slices)
-            size = _size(pictures)
-            if size <= PICTURE_BUDGET or len(slices) == 1:
-                return slices, pictures
-
-    def _pictures(self, layers: list[Layer], slices: np.ndarray) -> dict[str, str]:
-        levels = [_levels(layer, self.layout.pictures(layer.values, slices)) for layer in layers]
-        pictures = {"pictures": _encoded(np.array(levels))}
+    def pictures(self, index: int, rough_step: int = 1) -> dict[str, Any]:
+        """The pictures of one slice, ready for JSON. Layers that are only glanced at keep one pixel in `rough_step`."""
+        voxels = self.layout.voxels(index)
+        down, along = (np.diff(edge[:2]).sum() for edge in (voxels[:, 0], voxels[0]))
+        packed: dict[str, Any] = {
+            "origin": int(voxels[0, 0]),
+            "strides": [int(down), int(along)],
+            "layers": [self._picture(layer, index, 1 if layer.fine else rough_step) for layer in self.layers],
+        }
         if anatomy := self.anatomy:
-            under = np.array([anatomy.picture(index, anatomy.zoom) for index in slices.tolist()])
-            pictures["anatomy"] = _encoded(_levels(anatomy.layer, under))
-        return pictures
+            under = anatomy.layer.fractions(anatomy.picture(index, anatomy.zoom))
+            packed["anatomy"] = encoded(np.nan_to_num(1 + 254 * under).astype(np.uint8))
+        if self.labels is not None and self.names:
+            labels, numbers = self.layout.picture(self.labels, index, fill=0), list(self.names)[:_MOST_REGIONS]
+            places = np.where(np.isin(labels, numbers), 1 + np.searchsorted(numbers, labels), 0)
+            packed["regions"] = encoded(places.astype("<u2"))
+        return packed
 
-    def _fitting_voxels(self, slices: np.ndarray) -> tuple[dict[str, object], int]:
-        """The numbers of as many voxels as fit the budget, and how many pixels apart those voxels are."""
-        present = self.layout.pictures(self.present, slices, fill=False)
-        voxel_at = self.layout.index[slices].ravel()
-        pixels = np.flatnonzero(present)
-        if not pixels.size:
-            return {}, 1
-        trial = pixels[:: math.ceil(pixels.size / _TRIAL_VOXELS)]
-        size_of_one = _size(self._voxels(trial, voxel_at[trial])) / trial.size
-        step = math.ceil(math.sqrt(_TRIAL_DISCOUNT * size_of_one * pixels.size / VOXEL_BUDGET))
-        while True:
-            kept = np.zeros_like(present)
-            kept[:, ::step, ::step] = present[:, ::step, ::step]
-            pixels = np.flatnonzero(kept) if kept.any() else pixels[:1]
-            voxels = self._voxels(pixels, voxel_at[pixels])
-            if _size(voxels) <= VOXEL_BUDGET or step > max(present.shape[1:]):
-                return voxels, step
-            step += 1
+    def numbers(self, index: int, pixels: np.ndarray) -> dict[str, Any]:
+        """The values and traces at some `pixels` of a slice, which count along its rows in rising order.
 
-    def _voxels(self, pixels: np.ndarray, voxels: np.ndarray) -> dict[str, object]:
-        """The numbers of some voxels, each array with voxels last. `pixels` are their places in the pictures."""
-        absent = np.full(len(voxels), np.nan)
+        They are ready for JSON, and each array has the voxels last.
+        """
+        voxels = self.layout.voxels(index).ravel()[pixels]
         rows = []
         for values, errors in self.readings.values():
             rows.append(np.asarray(values).flat[voxels])
-            rows.append(absent if errors is None else np.asarray(errors).flat[voxels])
-        packed: dict[str, object] = {
-            "pixels": _encoded(np.diff(pixels, prepend=0).astype("<u4")),
-            "values": _encoded(np.array(rows, "<f4")),
+            rows.append(np.full(len(voxels), np.nan) if errors is None else np.asarray(errors).flat[voxels])
+        packed: dict[str, Any] = {
+            "pixels": encoded(np.diff(pixels, prepend=0).astype("<u4")),
+            "values": encoded(np.array(rows, "<f4")),
         }
-        if self.traces is not None:
-            packed |= _packed_traces(self.traces, voxels)
+        if self.traces is not None and len(voxels):
+            traces = self.traces.for_voxels(voxels)
+            packed |= packed_traces(np.concatenate(traces.at(voxels), axis=-1))
+            packed["plot"] = {**traces.description(), "steps": TRACE_STEPS}
         return packed
 
-
-def _packed_traces(traces: Traces, voxels: np.ndarray) -> dict[str, object]:
-    """The data of some voxels, followed by their fitted curves, in whole steps of a scale that each has."""
-    both = np.concatenate(traces.at(voxels), axis=-1)
-    finite = np.isfinite(both)
-    both = np.where(finite, both, 0)
-    scales = np.maximum(abs(both).max(axis=-1) / _STEPS, _LEAST_SCALE)
-    missing = 2 * _STEPS  # beyond the peak, where no value can be
-    steps = np.where(finite, np.rint(both / scales[..., None]), missing)
-    # Differences along a trace are small, so they compress well.
-    differences = np.diff(steps, prepend=0)
-    scan = traces.maps.scan
-    measured, drawn = traces.positions
-    return {
-        "scales": _encoded(scales.T.astype("<f4")),
-        "traces": _encoded(np.moveaxis(differences, 0, -1).astype("<i2")),
-        "plot": {
-            "label": abscissa(scan).label,
-            "channels": scan.model.channels or ["data"],
-            "measured": measured.tolist(),
-            "drawn": drawn.tolist(),
-            "steps": _STEPS,
-        },
-    }
+    def _picture(self, layer: Layer, index: int, step: int) -> dict[str, object]:
+        if layer.is_status:
+            codes = self.layout.picture(layer.values, index, fill=len(Status))
+            return {"step": 1, "values": encoded(codes.astype("<u2"))}
+        values = layer.picture(self.layout, index)[::step, ::step]
+        return {"step": step, "values": packed_picture(values, layer.limits, _FINE_BITS if layer.fine else _ROUGH_BITS)}
 
 
-def _evenly_spaced(slices: np.ndarray, count: int) -> np.ndarray:
-    """The middle one of each of `count` equal runs of `slices`."""
-    middles = (np.arange(count) + 0.5) * len(slices) / count
-    return slices[middles.astype(int)]
+def _anatomy(result: Maps | Comparison, layout: Layout, present: np.ndarray) -> tuple[Anatomy | None, tuple[str, ...]]:
+    """A result's anatomy under its slices; or a note on why it cannot be placed."""
+    if result.anatomy is None:
+        return None, ()
+    occupied = np.flatnonzero(layout.occupancy(present)).tolist()
+    try:
+        return Anatomy.under(layout, result.affine, *result.anatomy, shown=occupied), ()
+    except Unmatched as reason:
+        return None, (f"The anatomy is left out: {reason}.",)
 
 
-def _levels(layer: Layer, values: np.ndarray) -> np.ndarray:
-    """One byte a pixel: 0 for no value, else 1 more than its place in the palette."""
-    places = np.rint(layer.fractions(values) * (len(layer.palette) - 1))
-    return np.nan_to_num(1 + places).astype(np.uint8)
+def _names(tables: Mapping[str, Sequence[RegionStatistics]]) -> dict[int, str]:
+    return {region.label: region.name for region in next(iter(tables.values()), ())}
 
 
 def _described(layer: Layer, layers: list[Layer]) -> dict[str, object]:
     described: dict[str, object] = {
         "title": layer.title,
         "limits": layer.limits,
-        "palette": np.rint(255 * layer.palette).astype(int).tolist(),
+        # Maps that are compared were given one pair of limits, and go on sharing it.
+        "limitsOf": next(index for index, other in enumerate(layers) if other.limits is layer.limits),
+        "scale": picture_scale(layer.limits),
+        "palette": np.rint(255 * palette(layer.colours)).astype(int).tolist(),
+        "logarithmic": layer.colours in RELAXATION_MAPS,
+        "grey": layer.colours == "gray",
         "opacity": layers.index(layer.opacity) if layer.opacity else None,
     }
-    if layer.colours == "status":
-        found = np.flatnonzero(np.bincount(np.ravel(layer.values, "K")))
-        described["labels"] = {code: Status(code).label for code in found.tolist()}
+    if layer.is_status:
+        described["codes"] = [{"label": code.label, "meaning": code.meaning} for code in Status]
+        described["outside"] = int(Status.OUTSIDE_MASK)
+        described["empty"] = [int(Status.OUTSIDE_MASK), int(Status.NO_SIGNAL)]
     return described
-
-
-def _encoded(array: np.ndarray) -> str:
-    """The first byte of every element, then the second and so on, deflated, in base 64."""
-    planes = np.ascontiguousarray(array).reshape(-1, 1).view(np.uint8).T
-    deflater = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return base64.b64encode(deflater.compress(planes.tobytes()) + deflater.flush()).decode()
-
-
-def _size(packed: Mapping[str, object]) -> int:
-    return sum(len(value) for value in packed.values() if isinstance(value, str))

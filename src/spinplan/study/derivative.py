@@ -19,7 +19,7 @@ from spinplan.study.companions import made_by_spinplan
 from spinplan.study.conventions import BIDS_VERSION, MapName, output_stem
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.folders import digest
-from spinplan.study.records import SeriesRecord, Statistic, record_name
+from spinplan.study.records import SeriesRecord, Statistic, page_names, record_name
 
 DESCRIPTION = "dataset_description.json"
 _KIND = "batch-description"
@@ -30,7 +30,7 @@ _README = """Parameter maps fitted by spinplan.
 
 Each map's sidecar states its unit, its sources and how it was fitted. A desc-sd map is the standard error of the map
 with the same suffix. The desc-status segmentation says why a voxel has no estimate; such a voxel is NaN in every map.
-regions.csv holds the statistics of every region, and index.html lists failures and outliers.
+regions.csv holds the statistics of every region, and index.html shows every series, the failures and the outliers.
 """
 
 
@@ -113,6 +113,17 @@ def write_series(
     )
     write_json(staging / record_name(series), record.model_dump())
     return record
+
+
+def write_page(staging: Path, series: BidsSeries, maps: Maps) -> None:
+    """Write the report of one series, and its picture for the index."""
+    # Matplotlib is slow to load, and a study without reports draws nothing.
+    from spinplan.report import fit_page
+    from spinplan.report.study import thumbnail
+
+    page, picture = page_names(series)
+    (staging / page).write_text(fit_page(maps, title=series.name), encoding="utf-8")
+    (staging / picture).write_bytes(thumbnail(maps))
 
 
 def _map_names(maps: Maps, series: BidsSeries) -> dict[str, MapName]:

@@ -12,27 +12,16 @@ import numpy as np
 from spinplan import __version__
 from spinplan.base.errors import InputError
 from spinplan.base.progress import quoted_command
-from spinplan.base.text import Block, TextTable, number, to_html
+from spinplan.base.text import Block, TextTable, number
 from spinplan.io.outputs import output_folder, write_csv, write_json, written_files
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.flags import by_region, find_flags
-from spinplan.study.records import SeriesRecord
+from spinplan.study.records import REPORT_SUFFIX, SeriesRecord, page_names
 
 KIND = "batch"
 _FILES = ("regions.csv", "index.html", "summary.json")
 _IGNORED = ".bidsignore"
 _COLUMNS = "subject visit series map unit label name voxels valid mean sd median lower_quartile upper_quartile flagged"
-_PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>spinplan study</title><style>
-:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
-body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-table { border-collapse: collapse; margin: 1.5rem 0; width: 100%; font-variant-numeric: tabular-nums }
-caption { text-align: left; font-size: 1.15rem; font-weight: 600 }
-th, td { text-align: left; vertical-align: top; padding: .25rem 1rem .25rem 0; border-bottom: 1px solid #8884 }
-</style></head><body><h1>spinplan study</h1>BODY</body></html>
-"""
 
 
 @dataclass(frozen=True)
@@ -59,6 +48,10 @@ class Overview:
     def flags(self) -> dict[str, list[str]]:
         """The reasons to look at a series again."""
         return find_flags(self.records)
+
+    def current(self) -> list[tuple[BidsSeries, SeriesRecord]]:
+        """Each series that has current maps, with its record."""
+        return [(series, self.records[series.name]) for series in self.series if series.name in self.records]
 
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""
@@ -102,6 +95,8 @@ def check_overview(output: Path) -> None:
 def write_overview(output: Path, overview: Overview, report: bool) -> None:
     """Write the table and the summary, and with `report` the page."""
     suffixes = sorted({suffix for record in overview.records.values() for suffix in record.unofficial})
+    if any(set(page_names(series)) & record.outputs.keys() for series, record in overview.current()):
+        suffixes.append(REPORT_SUFFIX)
     ignored = [*(f"/{name}" for name in _FILES), *(f"*_{suffix}.*" for suffix in suffixes)]
     with output_folder(output, kind=KIND) as staging:
         write_csv(staging / "regions.csv", _COLUMNS.split(), _rows(overview))
@@ -109,13 +104,13 @@ def write_overview(output: Path, overview: Overview, report: bool) -> None:
         if output / _IGNORED in written_files(output, KIND) or not os.path.lexists(output / _IGNORED):
             (staging / _IGNORED).write_text("\n".join(ignored) + "\n", encoding="utf-8")
         if report:
-            (staging / "index.html").write_text(_page(overview, quoted_command()), encoding="utf-8", errors="replace")
+            (staging / "index.html").write_text(_page(overview, output), encoding="utf-8")
 
 
 def _rows(overview: Overview) -> Iterator[list[object]]:
-    for series in (series for series in overview.series if series.name in overview.records):
+    for series, record in overview.current():
         flagged = "yes" if series.name in overview.flags else "no"
-        for region in overview.records[series.name].statistics:
+        for region in record.statistics:
             where = [
                 series.subject,
                 series.visit,
@@ -130,7 +125,15 @@ def _rows(overview: Overview) -> Iterator[list[object]]:
             yield [*where, region.voxels, region.valid, *scaled, flagged]
 
 
-def _page(overview: Overview, command: str | None) -> str:
+def _page(overview: Overview, output: Path) -> str:
+    from spinplan.report.study import SeriesLink, study_page  # Matplotlib is slow to load.
+
+    links = []
+    for series, _ in overview.current():
+        page, picture = (series.folder / name for name in page_names(series))
+        remark = "flagged" if series.name in overview.flags else ""
+        links.append(SeriesLink(series.name, page.as_posix(), (output / picture).read_bytes(), remark))
+    command = quoted_command()
     counts, *tables = overview.blocks()
     figures = []
     for name, record in overview.records.items():
@@ -144,12 +147,11 @@ def _page(overview: Overview, command: str | None) -> str:
             noted.setdefault(note, []).append(name)
     notes = [[note, "all" if len(n) == len(overview.records) else ", ".join(n)] for note, n in noted.items()]
     blocks = [
-        counts,
-        *overview.notes,
         TextTable("Failed", ["series", "cause"], list(overview.failures.items())),
         *tables,
         TextTable("Each series", ["series", "map", "region", "good voxels", "median", "SD", ""], figures),
         TextTable("Notes", ["note", "series"], notes),
         f"Made by spinplan {__version__}" + (f": {command}" if command else "."),
     ]
-    return _PAGE.replace("BODY", to_html([block for block in blocks if isinstance(block, str) or block.rows]))
+    blocks = [block for block in blocks if isinstance(block, str) or block.rows]
+    return study_page(str(counts), overview.notes, links, blocks)

@@ -15,6 +15,7 @@ from spinplan.study.dataset import BidsSeries
 from spinplan.study.folders import digest
 from spinplan.study.job import SeriesJob
 
+REPORT_SUFFIX = "report"
 _ENDING = ".record.json"
 _FOLDERS = re.compile(r"(?<![\w.°²])(?:[A-Za-z]:|~|\.\.?)?(?:[/\\][^/\\\s]+)+[/\\]")
 
@@ -53,6 +54,11 @@ def record_name(series: BidsSeries) -> str:
     return f".{series.name}{_ENDING}"
 
 
+def page_names(series: BidsSeries) -> tuple[str, str]:
+    """The files of a series' report and of its thumbnail."""
+    return f"{series.name}_{REPORT_SUFFIX}.html", f"{series.name}_{REPORT_SUFFIX}.png"
+
+
 def recorded(output: Path) -> dict[Path, str]:
     """Every record in a derivative, with the name of its series."""
     paths = [path for pattern in ("sub-*/*", "sub-*/ses-*/*") for path in output.glob(f"{pattern}/.*{_ENDING}")]
@@ -73,11 +79,11 @@ def fingerprint(series: BidsSeries, job: SeriesJob) -> str:
     return hashlib.sha256(json.dumps([__version__, job.choices(series), contents], sort_keys=True).encode()).hexdigest()
 
 
-def current_record(series: BidsSeries, job: SeriesJob, output: Path) -> SeriesRecord | None:
-    """The series' record, if its inputs, options and outputs are all as they were."""
+def current_record(series: BidsSeries, job: SeriesJob, output: Path, report: bool) -> SeriesRecord | None:
+    """The series' record, if its inputs, options and outputs are all as they were, and it has any `report` wanted."""
     folder = output / series.folder
     record = None if series.fault else load_record(folder / record_name(series))
-    if record is None:
+    if record is None or (report and not record.outputs.keys() >= set(page_names(series))):
         return None
     try:
         is_current = record.fingerprint == fingerprint(series, job)

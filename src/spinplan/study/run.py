@@ -43,7 +43,7 @@ class BatchRequest(MappingOptions):
         workers: The number of local Dask workers; 0 fits in this process. In a script, workers need the usual
             `if __name__ == "__main__":` guard.
         scheduler: The address of a Dask scheduler, as in tcp://HOST:8786.
-        report: Also write index.html.
+        report: Also write index.html, and a page for each series.
     """
 
     model: ModelOrPlan
@@ -71,7 +71,7 @@ def batch(request: BatchRequest) -> Overview:
     )
     job.check()
     study = _find(request, model)
-    task = Task(job, study.root, Path(request.output).absolute(), Path.cwd())
+    task = Task(job, study.root, Path(request.output).absolute(), Path.cwd(), request.report)
     _check_folder(study, task, model.name)
     with exclusive(task.output):
         overview = _run(study, task, model.name, workers)
@@ -99,7 +99,7 @@ def _run(study: Study, task: Task, model: str, workers: Workers) -> Overview:
     """Fit each chosen series whose maps are not current."""
     records: dict[str, SeriesRecord] = {}
     for series in track(study.series, "Checking", len(study.series)):
-        if record := current_record(series, task.job, task.output):
+        if record := current_record(series, task.job, task.output, task.report):
             records[series.name] = record
     unchanged = set(records)
     pending = [series for series in study.series if series.subject in study.chosen and series.name not in records]

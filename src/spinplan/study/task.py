@@ -9,7 +9,7 @@ from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError
 from spinplan.io.outputs import output_folder
 from spinplan.study.dataset import BidsSeries
-from spinplan.study.derivative import write_series
+from spinplan.study.derivative import write_page, write_series
 from spinplan.study.folders import withdraw
 from spinplan.study.job import SeriesJob
 from spinplan.study.records import SeriesRecord, fingerprint, without_folders
@@ -20,12 +20,16 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Task:
-    """A job with its folders. `origin` is where the command ran, from which paths in its options start."""
+    """A job with its folders. `origin` is where the command ran, from which paths in its options start.
+
+    With `report`, each series gets a page.
+    """
 
     job: SeriesJob
     root: Path
     output: Path
     origin: Path
+    report: bool
 
     def __call__(self, series: BidsSeries) -> SeriesRecord | str:
         """Fit a series and publish its maps. The result is their record, or why there are none."""
@@ -55,5 +59,7 @@ class Task:
             self.output / series.folder, kind=series.name, inputs=[*series.files, *maps.files]
         ) as staging:
             maps = replace(maps, notes=tuple(kept))
+            if self.report:
+                write_page(staging, series, maps)
             record = write_series(staging, series, maps, self.root, taken, numbered=self.job.has_labels(series))
         return record.model_copy(update={"notes": [*record.notes, *notes]})
