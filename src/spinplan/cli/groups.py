@@ -60,6 +60,7 @@ class ReadGroup(SeriesGroup):
         Many, option("NAME=STEP: a setting grows by this from each slice to the next (ti=53.7).")
     ] = ()
     motion: Annotated[bool, option("Correct rigid motion between the measurements.")] = False
+    cycled: Annotated[bool, option("Each two images in a row are a phase-cycled pair, to be combined.")] = False
 
     def arguments(self) -> Arguments:
         return super().arguments() | {"slice_step": parsing.named_numbers(self.slice_step, "--slice-step")}

@@ -37,7 +37,7 @@ IN_EVERY_SLICE = " in every slice"
 Schedule = Callable[[Values, Values, tuple[int, ...]], Values]
 #: From real data (voxels, channels, frames) and sigma (channels) to a value and a standard error for each voxel.
 Statistic = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-#: The parts of an exported sequence that can play a setting. The last four say how a spin lock is built.
+#: The parts of an exported sequence that can play a setting. The last five say how a spin lock is built.
 SequencePart = Literal[
     "spin lock",
     "lock frequency",
@@ -48,6 +48,7 @@ SequencePart = Literal[
     "pulse length",
     "pulse gap",
     "phase cycle",
+    "lock overhead",
 ]
 
 

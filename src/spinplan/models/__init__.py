@@ -3,7 +3,14 @@
 from spinplan.base.errors import choose
 from spinplan.declaration.model import Model
 from spinplan.declaration.validation import validated
-from spinplan.models import decay, diffusion, inversion_recovery, spin_lock_bloch, spoiled_gradient_echo
+from spinplan.models import (
+    decay,
+    diffusion,
+    inversion_recovery,
+    spin_lock_and_echo,
+    spin_lock_bloch,
+    spoiled_gradient_echo,
+)
 from spinplan.models.hyperpolarized import inputless, pyruvate, vascular
 
 MODELS: dict[str, Model] = {
@@ -11,6 +18,7 @@ MODELS: dict[str, Model] = {
     for family in (
         decay,
         spin_lock_bloch,
+        spin_lock_and_echo,
         inversion_recovery,
         spoiled_gradient_echo,
         diffusion,

@@ -21,6 +21,7 @@ from spinplan.io.tables.settings import StatedValues
 from spinplan.models import is_built_in
 from spinplan.planning.options import ScanOptions
 from spinplan.workflows.acquisition import Acquisition
+from spinplan.workflows.cycled_pairs import combined_pairs
 from spinplan.workflows.given_values import GivenValues, is_file, over_plan
 from spinplan.workflows.header_settings import (
     check_agreement,
@@ -31,6 +32,7 @@ from spinplan.workflows.header_settings import (
 )
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource, UserModelOption
 from spinplan.workflows.richer_settings import meant_otherwise, what_was_played
+from spinplan.workflows.sequence_settings import stated_by_sequence
 
 #: The file in which `simulate` leaves the settings of its phantom.
 SIMULATED_SCAN = "scan.json"
@@ -67,10 +69,12 @@ class ReadOptions(ScanOptions, SeriesOptions, UserModelOption):
         slice_step: For a setting that differs by slice, how much it grows from each slice to the next, in the
             model's unit.
         motion: Correct rigid motion between the measurements.
+        cycled: Each two images in a row are a phase-cycled pair, and are combined. Settings have one value a pair.
     """
 
     slice_step: Mapping[str, float] | None = None
     motion: bool = False
+    cycled: bool = False
 
     def changes_reading(self) -> bool:
         """Whether any option is set that only `read` can follow. Units may also be those of known parameters."""
@@ -115,6 +119,8 @@ def acquire(
     settings, units = over_plan(source, typed, given.units_of(typed))
     channels = source.channels(options.channels) or _channels(model, settings, paths or ())
     count = _count(model.with_channels(channels), settings)
+    if count and options.cycled:
+        count *= 2
 
     facts: dict[str, object] = {}
     stated: dict[str, StatedValues] = {}
@@ -127,6 +133,9 @@ def acquire(
         stated = stated_by_headers(
             model, series, {name: unit for name, unit in given.units.items() if name not in settings}
         )
+        stated = stated_by_sequence(model, series, typed) | stated
+    if options.cycled:
+        series, stated = combined_pairs(model, series, stated)
     if series.description:
         facts["data"] = series.description
     played = what_was_played(given, for_richer, series, stated)
@@ -138,7 +147,7 @@ def acquire(
     if missing := [name for name in model.required_settings if name not in settings]:
         raise missing_setting(model, missing[0], series)
 
-    if source.scan and paths is None and not (typed or options.channels):
+    if source.scan and paths is None and not (typed or options.channels or options.cycled):
         scan = source.scan
     else:
         scan = _scan(model, settings, units, channels, series.data)

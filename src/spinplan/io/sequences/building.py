@@ -1,6 +1,7 @@
 """From a protocol to a checked Pulseq sequence."""
 
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,12 @@ from spinplan.planning.rf_limits import HZ_PER_MICROTESLA, RESET_SLOWING
 
 #: The readouts without RF that open the scan. They give the noise of the coils to about 1%.
 _NOISE_LINES = 16
-#: The crushers of the reset, in units of the one after the preparation. No two pathways then cancel.
-_RESET_CRUSHERS = (4, 2, 1)
+#: The crushers of the reset in even and in odd shots, in units of the one after the preparation. A reset leaves
+#: stripes of Mz, at the sum and the difference of its first two. The same crushers would bring those back in the next
+#: shot, as a stimulated echo that shortens T1rho by up to 8%. These have no sum or difference in common.
+_RESET_CRUSHERS = ((6, 2, 12), (10, 7, 12))
+#: The least µs from one pulse of the reset to the next. What decays in between leaves no stripes.
+_RESET_SPACING = 40_000
 #: Files hold six digits of a pulse's strength, so its energy is taken to be this much higher.
 _ENERGY_MARGIN = 1.0001
 
@@ -73,7 +78,7 @@ def build_sequence(protocol: Protocol) -> PulseqSequence:
     cycles = (False, True) if protocol.cycled else (False,)
     # The preparations come first, so that one which cannot be played is refused before the long work.
     prepared = [
-        [_prepared(sequence.system, protocol, readout, measurement, second) for second in cycles]
+        [_prepared(sequence.system, protocol, readout, measurement, odd) for odd in (False, True)]
         for measurement in range(protocol.scan.count)
     ]
     # The first segment has the most lines, and so sets the length of all.
@@ -84,12 +89,10 @@ def build_sequence(protocol: Protocol) -> PulseqSequence:
     lengths = np.array([raster_above(each) for each in np.max([busy, *least], axis=0)])
 
     _append(sequence, [readout.noise()] * _NOISE_LINES, NOISE=1)
-    for measurement, pair in enumerate(prepared):
-        for places in segments:
-            for second, head in zip(cycles, pair, strict=True):
-                shot = _with_lines(head, readout, places, second)
-                shot.wait_until(int(lengths[measurement]), "A shot")
-                _append(sequence, shot.blocks, NOISE=0, REP=measurement, AVG=int(second))
+    for number, (measurement, places, second) in enumerate(product(range(len(prepared)), segments, cycles)):
+        shot = _with_lines(prepared[measurement][number % 2], readout, places, second)
+        shot.wait_until(int(lengths[measurement]), "A shot")
+        _append(sequence, shot.blocks, NOISE=0, REP=measurement, AVG=int(second))
     for key, value in definitions_of(protocol, readout.echo_time, readout.repetition_time).items():
         sequence.set_definition(key, value)
     passed, faults = sequence.check_timing()
@@ -98,7 +101,7 @@ def build_sequence(protocol: Protocol) -> PulseqSequence:
 
     shot_lengths = lengths / 1000
     shown = np.lexsort((busy, energy.round()))[-1]
-    after_reset = sum(block.length for block in firsts[shown].blocks[: 2 * len(RESET) + 1]) / 1000
+    after_reset = (len(RESET) - 1) * _reset_spacing(protocol, readout) / 1000 + protocol.recovery[shown]
     after_two_lines = prepared[shown][0].now / 1000 + 2 * readout.repetition_time
     return PulseqSequence(
         protocol,
@@ -116,17 +119,18 @@ def build_sequence(protocol: Protocol) -> PulseqSequence:
     )
 
 
-def _prepared(system: pp.Opts, protocol: Protocol, readout: GradientEcho, measurement: int, second: bool) -> Shot:
-    """A shot up to its first line."""
+def _prepared(system: pp.Opts, protocol: Protocol, readout: GradientEcho, measurement: int, odd: bool) -> Shot:
+    """An even or an `odd` shot, up to its first line. With phase cycling, the odd one is the second of a pair."""
     shot = Shot(system)
-    for turn, strength in zip(RESET, _RESET_CRUSHERS, strict=True):
+    spacing = _reset_spacing(protocol, readout)
+    for number, (turn, strength) in enumerate(zip(RESET, _RESET_CRUSHERS[odd], strict=True)):
         (pulse,) = timeline((turn,), pulse=RESET_SLOWING * float(protocol.parts["pulse length"]))
-        origin = shot.now + shot.dead_time
+        origin = shot.dead_time + number * spacing
         shot.play([pulse], origin, "saturation", "The reset")
         shot.add(readout.crusher(strength))
     reset = origin + microseconds(pulse.centre)
 
-    pulses, recovery = protocol.pulses(measurement, second), protocol.recovery[measurement]
+    pulses, recovery = protocol.pulses(measurement, odd and protocol.cycled), protocol.recovery[measurement]
     origin = raster_above(reset + microseconds(recovery - pulses[0].centre))
     inverts = "inversion" in protocol.parts
     use = "inversion" if inverts else "preparation"
@@ -138,6 +142,13 @@ def _prepared(system: pp.Opts, protocol: Protocol, readout: GradientEcho, measur
         first_line = origin + microseconds(pulses[0].centre + time) - readout.lead
         shot.wait_until(first_line, f"The inversion time of {time:g} ms")
     return shot
+
+
+def _reset_spacing(protocol: Protocol, readout: GradientEcho) -> int:
+    """The µs from one pulse of the reset to the next, which are the same in every shot."""
+    pulse = RESET_SLOWING * protocol.parts["pulse length"] + protocol.parts["pulse gap"]
+    strongest = max(max(crushers[:-1]) for crushers in _RESET_CRUSHERS)
+    return max(_RESET_SPACING, microseconds(float(pulse)) + readout.crusher(strongest).length)
 
 
 def _with_lines(head: Shot, readout: GradientEcho, places: list[tuple[int, int]], second: bool) -> Shot:

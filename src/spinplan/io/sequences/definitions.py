@@ -27,6 +27,7 @@ KEYS: dict[SequencePart, str] = {
     "inversion": "InversionTime",
     "repetition": "RepetitionTime",
     "lock preparation": "SpinLockPreparation",
+    "lock overhead": "SpinLockOverhead",
     "pulse length": "PreparationPulseLength",
     "pulse gap": "PreparationPulseGap",
     "phase cycle": "PhaseCycled",

@@ -111,7 +111,7 @@ class GradientEcho:
 
     def crusher(self, strength: int = 1) -> TimedBlock:
         """Dephases along y and z. The readout spoils along x, and so never brings back what this removed."""
-        area = strength * _SPOILING_TURNS * self._options.shape[1] * self._steps[1]
+        area = strength * _SPOILING_TURNS * max((self._options.shape * self._steps)[1:])
         return TimedBlock.of(*(pp.make_trapezoid(axis, area=area, system=self._together) for axis in "yz"))
 
     def _excitation(self) -> tuple[Event, Event, float]:

@@ -28,6 +28,7 @@ UNITS: dict[SequencePart, str] = {
     "repetition": "ms",
     "pulse length": "ms",
     "pulse gap": "ms",
+    "lock overhead": "ms",
 }
 #: The ms of recovery: the paper's, and before an inversion enough for the tissue to have most of its magnetisation.
 _RECOVERY, _RECOVERY_TO_INVERT = 1000.0, 5000.0
@@ -202,10 +203,12 @@ def _spin_lock(asked: Parts, hardware: Parts, options: SequenceOptions) -> dict[
             f"Locks of {frequencies.min():g} to {frequencies.max():g} Hz need up to {strongest:.3g} µT, but B1 runs "
             f"from 0 to `max_b1`, {options.max_b1:g} µT. Lower the frequency, or raise the limit if the coil allows."
         )
+    empty = preparations.timeline(preparation, 0, 0, float(hardware["pulse length"]), float(hardware["pulse gap"]))
     return {
         "spin lock": times,
         "lock frequency": frequencies,
         "lock preparation": np.array(name),
+        "lock overhead": np.round(empty[-1].centre - empty[0].centre, 6),
     }
 
 
