@@ -36,7 +36,7 @@ class _TabulatedModel(Model):
     def __call__(self, values: Values, settings: Values) -> Array:
         low, high, cells = jnp.reshape(settings[_AXES], (3, -1))
         places = [jnp.log(values[name]) if in_logs else values[name] for name, in_logs in self.axes]
-        shares = [(place - low[axis]) / (high[axis] - low[axis]) for axis, place in enumerate(places)]
+        shares = (jnp.stack(places) - low) / (high - low)
         signal = interpolate(jnp.asarray(settings[_TABLE]), cells.astype(int), shares).reshape(self.channel_count, -1)
         return signal * values[self.amplitude] if self.amplitude else signal
 

@@ -4,12 +4,17 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 
+import numpy as np
+
 from spinplan.base.errors import InputError
 from spinplan.core.roles import target_names
 from spinplan.core.scan import Scan, trusted_scan
 from spinplan.declaration.model import Model
 from spinplan.declaration.refinement import Played, Refinement
 from spinplan.fitting.options import FitOptions
+
+#: For each open setting of a scan, the place of a value among its candidates.
+Candidate = tuple[int, ...]
 
 
 def richer_scan(scan: Scan, refinement: Refinement, played: Played, options: FitOptions) -> Scan | None:
@@ -33,11 +38,23 @@ def open_settings(scan: Scan) -> list[str]:
     return [name for name, each in scan.model.settings.items() if each.candidates and name not in scan.settings]
 
 
-def candidate_scans(scan: Scan) -> list[Scan]:
-    """The scan with each combination of the candidates of its open settings."""
-    names = open_settings(scan)
-    combinations = product(*(scan.model.settings[name].candidates for name in names))
-    return [scan.replace(**dict(zip(names, values, strict=True))) for values in combinations]
+def first_candidate(scan: Scan) -> Candidate:
+    """The candidate nearest to the default of each open setting."""
+    declared = [scan.model.settings[name] for name in open_settings(scan)]
+    return tuple(int(abs(np.subtract(each.candidates, each.default or 0)).argmin()) for each in declared)
+
+
+def neighbours(scan: Scan, candidate: Candidate) -> list[Candidate]:
+    """The candidates within one step of this one in every open setting, itself included."""
+    counts = [len(scan.model.settings[name].candidates) for name in open_settings(scan)]
+    steps = [range(max(place - 1, 0), min(place + 2, count)) for place, count in zip(candidate, counts, strict=True)]
+    return list(product(*steps))
+
+
+def candidate_scan(scan: Scan, candidate: Candidate) -> Scan:
+    """The scan with its open settings filled in."""
+    places = zip(open_settings(scan), candidate, strict=True)
+    return scan.replace(**{name: scan.model.settings[name].candidates[place] for name, place in places})
 
 
 @cache  # the same object for the same parameters, so that it compiles once

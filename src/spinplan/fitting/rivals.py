@@ -15,7 +15,7 @@ from spinplan.fitting.declared_fit import fit_scan
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.options import FitOptions
 from spinplan.fitting.patterns import has_pattern, removes_pattern
-from spinplan.fitting.richer_scans import candidate_scans
+from spinplan.fitting.richer_scans import Candidate, candidate_scan, first_candidate, neighbours
 
 #: A model has failed if under half of the bright voxels have an estimate. Another succeeds with nine in ten.
 _FAILED, _SUCCEEDED = 0.5, 0.9
@@ -81,16 +81,25 @@ class Rivals:
         return _Trial(self.first.scan, self._voxels.residuals(self.first))
 
     def _closest(self, scan: Scan) -> _Trial | None:
-        """The candidate with the least residuals. A voxel that it fails in counts as in the worst candidate."""
-        voxels = self._voxels
-        options = voxels.own_options(self.options, self.first)
-        trials = []
-        for candidate in candidate_scans(scan):
+        """The candidate with the least residuals, by steps from the default for as long as they help."""
+        trials: dict[Candidate, _Trial] = {}
+        best = first_candidate(scan)
+        while untried := [each for each in neighbours(scan, best) if each not in trials]:
             try:
-                maps = fit_scan(voxels.own_scan(candidate), voxels.data, options)
+                trials |= {each: self._tried(candidate_scan(scan, each)) for each in untried}
             except InputError:  # The scan gives that model no signal.
                 return None
-            trials.append(_Trial(candidate, voxels.alone().residuals(maps)))
-        sizes = np.array([np.sqrt(np.nansum(trial.residuals**2, axis=1)) for trial in trials])
-        is_fitted = np.array([trial.is_fitted for trial in trials])
-        return trials[np.where(is_fitted, sizes, sizes.max(axis=0)).sum(axis=1).argmin()]
+            best = list(trials)[_least_residuals(list(trials.values()))]
+        return trials[best]
+
+    def _tried(self, scan: Scan) -> _Trial:
+        voxels = self._voxels
+        maps = fit_scan(voxels.own_scan(scan), voxels.data, voxels.own_options(self.options, self.first))
+        return _Trial(scan, voxels.alone().residuals(maps))
+
+
+def _least_residuals(trials: list[_Trial]) -> int:
+    """The place of the trial that fits best. A voxel that it fails in counts as in the worst trial."""
+    sizes = np.array([np.sqrt(np.nansum(trial.residuals**2, axis=1)) for trial in trials])
+    is_fitted = np.array([trial.is_fitted for trial in trials])
+    return int(np.where(is_fitted, sizes, sizes.max(axis=0)).sum(axis=1).argmin())

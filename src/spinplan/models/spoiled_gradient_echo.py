@@ -13,12 +13,20 @@ from spinplan.noise import Complex
 
 FlipScale = Annotated[Array, Parameter("", bounds=(0.05, 3), default=1)]
 
+_NO_B1_MAP = (
+    "With no B1 map, the flip angles were taken as nominal: where they are 10% off, T1 is about 20% off. "
+    'Give `known={"B1": MAP}`.'
+)
+_PERFECT_SPOILING = (
+    "Spoiling was taken as perfect. With a real phase increment, such as 50° or 117°, T1 can be off by about 10%."
+)
 
-@model(name="t1-vfa", count=2, noise=Complex(snr=1000), duration="tr / 1000")
+
+@model(name="t1-vfa", count=2, noise=Complex(snr=1000), duration="tr / 1000", caveat=_PERFECT_SPOILING)
 def t1_vfa(
     S0: Amplitude,
     T1: TissueT1,
-    B1: FlipScale,
+    B1: Annotated[Array, Parameter("", bounds=(0.05, 3), default=1, caveat=_NO_B1_MAP)],
     flip: Annotated[Array, Setting("deg", limits=(1, 40), step=0.5, header="FlipAngle")],
     tr: Annotated[Array, Setting("ms", typical=15, header="RepetitionTime")],
 ) -> Array:

@@ -1,8 +1,6 @@
 """Cubic B-splines through values on an even grid of any number of axes."""
 
-import math
 from collections.abc import Sequence
-from itertools import product
 from typing import Any
 
 import jax
@@ -32,31 +30,34 @@ def halfway_along(values: np.ndarray, axis: int) -> np.ndarray:
     return _applied(blend, coefficients_along(values, axis), axis)
 
 
-def interpolate(rows: jax.Array, cells: jax.Array, shares: Sequence[jax.Array]) -> jax.Array:
-    """A spline at one point.
+@jax.custom_jvp
+def interpolate(rows: jax.Array, cells: jax.Array, shares: jax.Array) -> jax.Array:
+    """A spline at one point. It has a derivative along `shares` alone.
 
     Args:
         rows: The coefficients, with the grid's axes flattened into the first. Any further rows are not read.
         cells: The number of cells along each axis, as integers.
         shares: The point's place along each axis, from 0 to 1.
     """
-    first = jnp.zeros((), int)
-    strides: list[Any] = []
-    weights = []
-    for axis, share in enumerate(shares):
-        position = share * cells[axis]
-        cell = jnp.clip(jnp.floor(position).astype(int), 0, cells[axis] - 1)
-        weights.append(_weights(position - cell))
-        length = cells[axis] + 3
-        first = first * length + cell
-        strides = [*(stride * length for stride in strides), 1]
+    return _value_and_slopes(rows, cells, shares)[0]
 
-    total = jnp.zeros(rows.shape[1:])
-    for steps in product(range(4), repeat=len(shares)):
-        row = first + sum(step * stride for step, stride in zip(steps, strides, strict=True))
-        weight = math.prod(along[step] for step, along in zip(steps, weights, strict=True))
-        total += weight * rows.at[row].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    return total
+
+@interpolate.defjvp
+def _interpolate_with_tangent(arguments: Sequence[jax.Array], tangents: Sequence[jax.Array]) -> tuple[Any, Any]:
+    value, *slopes = _value_and_slopes(*arguments)
+    return value, sum(slope * step for slope, step in zip(slopes, tangents[2], strict=True))
+
+
+def _value_and_slopes(rows: jax.Array, cells: jax.Array, shares: jax.Array) -> jax.Array:
+    """(1 + axes, columns), as one matrix product. XLA stores that, but would repeat a plain sum for each use of it."""
+    near = jnp.zeros(1, int)
+    blends = [jnp.ones(1)]
+    for count, share in zip(cells, shares, strict=True):
+        cell = jnp.clip(jnp.floor(share * count).astype(int), 0, count - 1)
+        weights, slopes = map(jnp.stack, jax.jvp(_weights, [share * count - cell], [count.astype(float)]))
+        near = jnp.ravel(near[:, None] * (count + 3) + cell + jnp.arange(4))
+        blends = [*(jnp.kron(blend, weights) for blend in blends), jnp.kron(blends[0], slopes)]
+    return jnp.stack(blends) @ rows.at[near].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _weights(t: Any) -> list[Any]:
