@@ -23,7 +23,7 @@ def t1rho_t2(
     T1rho: CartilageT1rho,
     T2: Annotated[Array, Parameter("ms", bounds=(0.5, 10_000), typical=(20, 60))],
     tsl: Annotated[Array, Setting("ms", limits=(0, 55), step=1, header="SpinLockTime")],
-    te: Annotated[Array, Setting("ms", limits=(0, 80), step=4, header="EchoTime")],
+    te: Annotated[Array, Setting("ms", limits=(0, 78), step=6, header="EchoTime")],
     overhead: Annotated[Array, Setting("ms", default=0, per="scan", plausible=(0.01, 50))],
 ) -> Array:
     """T1rho and T2 from one scan, in which each measurement has a spin lock or a T2 preparation.

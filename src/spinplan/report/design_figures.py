@@ -11,7 +11,9 @@ from spinplan.core.abscissa import abscissa
 from spinplan.planning.curves import Curve, DesignCurves
 from spinplan.planning.evaluation import Evaluation, Sweep
 from spinplan.planning.plan import Plan
+from spinplan.planning.two_settings import two_settings
 from spinplan.report.charts import TEXT, colour, error_lines, legend, name_axes, name_rows, panels
+from spinplan.report.two_settings import schedule_in_plane
 
 Design = Plan | Evaluation | DesignCurves
 
@@ -26,6 +28,8 @@ def schedule(design: Design) -> Figure:
     """The samples on the signal curves, and the settings of each schedule."""
     design_curves = _curves_of(design)
     scan = design_curves.scan
+    if names := two_settings(scan):
+        return schedule_in_plane(design_curves, names)
     rows = [(name, channel) for name in scan.model.sampled_settings for channel in range(scan.channels)]
     figure, (first, *rest) = panels(1 + (len(rows) or 1))
     handles = draw_signals(first, design_curves)

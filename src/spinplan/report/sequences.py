@@ -20,6 +20,8 @@ Waveforms = Mapping[str, tuple[np.ndarray, np.ndarray]]
 _MARGIN = 0.03
 #: The colours run to this error in percent. Beyond it, a map is of no use.
 _LARGEST_ERROR = 20
+#: The shares of the figure's width that the panels and the colour bar take.
+_PANEL_SHARE, _BAR_WIDTH = 0.91, 0.015
 
 
 def sequence_page(
@@ -78,7 +80,9 @@ def error_maps(errors: Sequence[PreparationError]) -> Figure:
         scale = {"cmap": "RdBu_r", "vmin": -_LARGEST_ERROR, "vmax": _LARGEST_ERROR}
         image = axes.imshow(100 * each.error, origin="lower", extent=extent, aspect="auto", **scale)  # type: ignore[arg-type]
         axes.set_title(f"{each.label}: {percent(each.rms)} RMS", fontsize=8.5)
-    figure.colorbar(image, ax=all_axes, fraction=0.03, pad=0.02, extend="both").set_label("error (%)", **TEXT)
-    for axes in all_axes:
+        left, bottom, width, height = axes.get_position().bounds
+        axes.set_position((_PANEL_SHARE * left, bottom, _PANEL_SHARE * width, height))
         name_axes(axes, "B0 (Hz)", "B1")
+    bar = figure.add_axes((_PANEL_SHARE, bottom, _BAR_WIDTH, height))
+    figure.colorbar(image, cax=bar, extend="both").set_label("error (%)", **TEXT)
     return figure

@@ -10,7 +10,7 @@ from spinplan.base.text import Block, TextTable, counted, duration, number, perc
 from spinplan.base.units import factor
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.io.sequences.protocol import Protocol, protocol_for
-from spinplan.models.preparations import SPIN_LOCKS, T2_PREPARATION, Preparation, timeline
+from spinplan.models.preparations import SPIN_LOCKS, T2_PREPARATION, Preparation, least_share, timeline
 from spinplan.planning.plan import Plan, Scored, plan_of
 from spinplan.planning.preparation_errors import PreparationError, preparation_error
 from spinplan.planning.rf_limits import RfLimits
@@ -109,7 +109,7 @@ class ExportedSequence:
                 errors.append(error(label, SPIN_LOCKS[name], times, frequency))
         if "T2 preparation" in parts:
             # A first image that is shared is a spin lock. The shortest echo that holds the pulses stands in for it.
-            shortest = 4 * (1.5 * pulse + gap)
+            shortest = (1.5 * pulse + gap) / least_share(T2_PREPARATION)
             times = parts["T2 preparation"][parts["spin lock"] == 0] if has_both else parts["T2 preparation"]
             if np.ptp(times):
                 errors.append(error("T2 preparation (played)", T2_PREPARATION, np.maximum(times, shortest), 0))

@@ -14,7 +14,7 @@ from spinplan.core.scan import Scan
 from spinplan.declaration.model import Model, SequencePart
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.models import MODELS, preparations
-from spinplan.models.preparations import Lock, Preparation, Pulse, Wait
+from spinplan.models.preparations import Preparation, Pulse
 from spinplan.planning.rf_limits import HZ_PER_MICROTESLA
 
 #: Blocks and gradients last a multiple of so many µs on every scanner that runs Pulseq.
@@ -226,8 +226,7 @@ def _inversion(asked: Parts, options: SequenceOptions) -> dict[SequencePart, np.
 
 def _on_raster(times: np.ndarray | float, preparation: Preparation = ()) -> np.ndarray:
     """The nearest times, in ms, whose every share in the preparation lies on the raster."""
-    least_share = min((step.share for step in preparation if isinstance(step, Lock | Wait)), default=1)
-    step = RASTER / least_share
+    step = RASTER / preparations.least_share(preparation)
     return np.round(np.multiply(times, 1000) / step) * step / 1000
 
 
