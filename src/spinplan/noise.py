@@ -16,7 +16,6 @@ import numpy as np
 
 from spinplan.base.errors import InputError, choose
 from spinplan.base.limits import COILS
-from spinplan.numerics import bessel
 from spinplan.numerics.chi import Chi, Rice, forms_of, squared_length
 from spinplan.numerics.cholesky import total
 
@@ -137,10 +136,6 @@ class Noise(Level, ABC):
     def compare(self, signal: Numbers, data: Numbers) -> Deviance:
         """The likelihood of `signal`, given `data`."""
 
-    @abstractmethod
-    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
-        """Squared deviations and degrees of freedom, for each sample. Their sums are equal at the likeliest sigma."""
-
     def information(self, signal: Numbers) -> Numbers:
         """The Fisher information that each sample holds about its own noise-free value."""
         return 1.0
@@ -169,9 +164,6 @@ class Gaussian(Noise):
         residual = data[0] - signal
         return Deviance(over_samples(residual**2), residual)
 
-    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
-        return (data[0] - signal) ** 2, 1.0
-
 
 class Complex(Noise):
     """Complex data. Each channel of each voxel has one unknown phase, which is solved in closed form."""
@@ -188,9 +180,11 @@ class Complex(Noise):
         residual = along - signal
         return Deviance(over_samples(residual**2 + across**2), residual)
 
-    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
+    @staticmethod
+    def squares(signal: np.ndarray, data: np.ndarray) -> np.ndarray:
+        """The squared distance of each sample from the signal, at the best phase."""
         along, across = _aligned(data, signal)
-        return (along - signal) ** 2 + across**2, 2 - 1 / signal.shape[1]  # the phase takes one
+        return np.asarray((along - signal) ** 2 + across**2)
 
 
 class Rician(Noise):
@@ -216,10 +210,6 @@ class Rician(Noise):
 
     def information(self, signal: Numbers) -> Numbers:
         return self._forms.information(signal)
-
-    def scatter(self, signal: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, Numbers]:
-        z = np.minimum(abs(data[0] * signal), 1e4)  # beyond that, the second result is 1
-        return (abs(data[0]) - abs(signal)) ** 2, 2 - 2 * z * (1 - bessel.ratio(z))
 
     def mean(self, signal: Numbers) -> Numbers:
         return self._forms.mean(signal)

@@ -89,7 +89,7 @@ class Comparison:
             "unit": self.unit,
             "error": {label: asdict(scores) for label, scores in self.error.items()},
             "repeatability": None if self.repeatability is None else asdict(self.repeatability),
-            "regions": {label: [asdict(region) for region in regions] for label, regions in self.regions.items()},
+            "regions": {label: [region.summary() for region in regions] for label, regions in self.regions.items()},
             "region_errors": {label: self._region_error_rows(label) for label in self.region_errors},
             "rate_unit": self.rate_unit,
             "regression": {label: asdict(line) for label, line in self.regression.items()},

@@ -7,7 +7,10 @@ from spinplan.analysis.scores import RegionStatistics
 
 
 class RegionRow(TypedDict):
-    """One map under one label. The statistics are in the map's `unit`, over the `valid` of the region's `voxels`."""
+    """One map under one label. The statistics are in the map's `unit`, over the `valid` of the region's `voxels`.
+
+    `RegionStatistics` explains each.
+    """
 
     map: str
     unit: str
@@ -20,6 +23,10 @@ class RegionRow(TypedDict):
     median: float
     lower_quartile: float
     upper_quartile: float
+    lost: float
+    biased: bool
+    mean_signal: float
+    mean_signal_sd: float
 
 
 def region_rows(statistics: Mapping[str, Sequence[RegionStatistics]], units: Mapping[str, str]) -> list[RegionRow]:
@@ -37,6 +44,10 @@ def region_rows(statistics: Mapping[str, Sequence[RegionStatistics]], units: Map
             median=region.median,
             lower_quartile=region.quartiles[0],
             upper_quartile=region.quartiles[1],
+            lost=region.lost,
+            biased=region.biased,
+            mean_signal=region.mean_signal,
+            mean_signal_sd=region.mean_signal_sd,
         )
         for name, regions in statistics.items()
         for region in regions

@@ -1,12 +1,15 @@
 """Statistics that compare maps. A failed voxel is NaN; every result counts those that it had to leave out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spinplan.base.errors import InputError
+
+#: A region's median is in doubt if it may be off by this share, which is as much as repeated scans differ.
+_NOTABLE_BIAS = 0.05
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ class RegionStatistics:
         valid: Those with a finite value, over which the statistics are taken.
         sd: The sample standard deviation (n − 1).
         quartiles: The lower and the upper one.
+        median_range: Where the median would lie if the lost voxels were all lower, or all higher, than the rest.
+        mean_signal: The value that fits the mean signal of all the voxels, lost ones included; NaN without that fit.
+        mean_signal_sd: Its standard error.
     """
 
     label: int
@@ -62,6 +68,25 @@ class RegionStatistics:
     sd: float
     median: float
     quartiles: tuple[float, float]
+    median_range: tuple[float, float] = (np.nan, np.nan)
+    mean_signal: float = np.nan
+    mean_signal_sd: float = np.nan
+
+    @property
+    def lost(self) -> float:
+        """The share of the voxels that have no value."""
+        return 1 - self.valid / self.voxels
+
+    @property
+    def biased(self) -> bool:
+        """Whether the lost voxels could move the median by over 5%, and the mean signal does not bear it out."""
+        allowed = _NOTABLE_BIAS * abs(self.median)
+        could_move = self.lost >= 0.5 or any(abs(end - self.median) > allowed for end in self.median_range)
+        return bool(self.valid and could_move and not abs(self.mean_signal - self.median) <= allowed)
+
+    def summary(self) -> dict[str, object]:
+        """The same, ready for JSON."""
+        return {**asdict(self), "lost": self.lost, "biased": self.biased}
 
 
 @dataclass(frozen=True)
@@ -113,7 +138,7 @@ def error_scores(estimate: ArrayLike, reference: ArrayLike) -> Scores:
 def region_scores(estimate: ArrayLike, reference: ArrayLike, labels: ArrayLike) -> dict[int, Scores]:
     """The errors under each label other than 0, in rising order. All three images have one shape."""
     estimate, reference, labels = _alike(estimate, reference, labels)
-    labels = _whole_labels(labels)
+    labels = whole_labels(labels)
     labelled = labels != 0
     estimate, reference, labels = estimate[labelled], reference[labelled], labels[labelled]
     found = np.unique(labels).tolist()
@@ -128,7 +153,7 @@ def rms_cv(maps: Sequence[ArrayLike], labels: ArrayLike | None = None) -> Repeat
     if len(maps) < 2:
         raise InputError(f"Repeatability needs two or more maps, not {len(maps)}.")
     *scans, regions = _alike(*maps, 1 if labels is None else labels)
-    regions = _whole_labels(regions)
+    regions = whole_labels(regions)
     labelled = regions != 0
     values = np.stack(scans)[:, labelled]  # (scans, voxels)
     regions = regions[labelled]
@@ -155,7 +180,7 @@ def region_table(
     """
     names = names or {}
     values, labels = _alike(values, labels)
-    labels = _whole_labels(labels)
+    labels = whole_labels(labels)
     labelled = labels != 0
     values, labels = values[labelled], labels[labelled]
     # One sort groups every region, so that the time does not grow with their number.
@@ -190,9 +215,11 @@ def _region(label: int, name: str, values: np.ndarray) -> RegionStatistics:
     valid = values[np.isfinite(values)]
     if not valid.size:
         return RegionStatistics(label, name, values.size, 0, np.nan, np.nan, np.nan, (np.nan, np.nan))
-    lower, median, upper = np.quantile(valid, [0.25, 0.5, 0.75]).tolist()
+    reach = min((values.size - valid.size) / valid.size, 1) / 2
+    lower, median, upper, least, most = np.quantile(valid, [0.25, 0.5, 0.75, 0.5 - reach, 0.5 + reach]).tolist()
     sd = float(valid.std(ddof=1)) if valid.size > 1 else np.nan
-    return RegionStatistics(label, name, values.size, valid.size, float(valid.mean()), sd, median, (lower, upper))
+    mean = float(valid.mean())
+    return RegionStatistics(label, name, values.size, valid.size, mean, sd, median, (lower, upper), (least, most))
 
 
 def _alike(*maps: ArrayLike) -> tuple[np.ndarray, ...]:
@@ -206,7 +233,8 @@ def _alike(*maps: ArrayLike) -> tuple[np.ndarray, ...]:
     return tuple(np.broadcast_arrays(*(array.astype(float) for array in arrays)))
 
 
-def _whole_labels(labels: np.ndarray) -> np.ndarray:
+def whole_labels(labels: np.ndarray) -> np.ndarray:
+    """Labels as integers, with 0 for NaN."""
     labels = np.where(np.isfinite(labels), labels, 0)
     if np.any(labels != np.round(labels)):
         raise InputError("Labels must be whole numbers. Resample a label image by nearest neighbour.")

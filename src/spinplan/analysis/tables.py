@@ -1,5 +1,6 @@
 """Regions and comparisons as sentences and tables. Each function reads a result's `summary()`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,15 +11,23 @@ Summary = Mapping[str, Any]
 
 def regions_table(title: str, regions: Sequence[Summary]) -> TextTable:
     """One row a labelled region."""
-    rows = [
-        [
-            region["name"],
-            f"{region['valid']:,} of {region['voxels']:,}",
-            *(number(region[key]) for key in ("median", "mean", "sd")),
-        ]
-        for region in regions
+    has_fits = any(math.isfinite(region["mean_signal"]) for region in regions)
+    rows = []
+    for region in regions:
+        median = number(region["median"]) + (" (biased by lost voxels)" if region["biased"] else "")
+        rows.append([region["name"], f"{region['valid']:,} of {region['voxels']:,}", median])
+        rows[-1] += [number(region["mean"]), number(region["sd"])]
+        if has_fits:
+            rows[-1] += [number(region["mean_signal"]), number(region["mean_signal_sd"], 2)]
+    header = [
+        "region",
+        "good voxels",
+        "median",
+        "mean",
+        "SD",
+        *(["mean signal's fit", "its error"] if has_fits else []),
     ]
-    return TextTable(f"{title} by region", ["region", "good voxels", "median", "mean", "SD"], rows)
+    return TextTable(f"{title} by region", header, rows)
 
 
 def comparison_blocks(summary: Summary) -> list[Block]:

@@ -88,8 +88,9 @@ class FitGroup(NoiseGroup):
     target: options.Target = ()
     as_named: Annotated[bool, option("Use exactly the model named, and none of its refinements.")] = False
     estimator: options.Estimator = None
+    pool: Annotated[bool, option("Borrow strength from neighbours with similar curves.")] = False
     noise_roi: Annotated[str | None, option("An image of voxels without signal, to take sigma from.")] = None
-    noise_from: Annotated[str | None, option("Estimate sigma by residuals, background, mppca or neighbours.")] = None
+    noise_from: Annotated[str | None, option("Measure sigma by residuals, mppca or background alone.")] = None
     noise_map: Annotated[str | None, option("An image of each voxel's sigma. That of recon is found by itself.")] = None
     input: options.InputRole = None
     input_roi: Annotated[str | None, option("An image of the voxels that give the input function.")] = None

@@ -16,6 +16,7 @@ class Status(IntEnum):
     OUTSIDE_TRAINING = 7
     BELOW_THRESHOLD = 8
     INCONSISTENT_PHASE = 9
+    AMBIGUOUS = 10
 
     @property
     def label(self) -> str:
@@ -33,10 +34,11 @@ _MEANINGS = {
     Status.OUTSIDE_MASK: "It lies outside the mask, so it was not fitted.",
     Status.NO_SIGNAL: "Noise alone explains its data.",
     Status.NOT_CONVERGED: "The fit had not settled when it ran out of steps.",
-    Status.AT_BOUND: "The best fit lies on a limit of a parameter, as for a decay that is flat or rises.",
+    Status.AT_BOUND: "The best fit lies on a limit of a target, as for a decay that is flat or rises.",
     Status.NOT_IDENTIFIABLE: "Its data does not pin a target down: the error is as large as the value.",
     Status.INVALID_DATA: "Its data, or a map that was given as known, has a value that cannot be used.",
     Status.OUTSIDE_TRAINING: "Its data lies beyond the range that the network was trained on.",
     Status.BELOW_THRESHOLD: "One of its maps is below the threshold that was asked for.",
     Status.INCONSISTENT_PHASE: "Its phase turns between measurements, which the network cannot follow.",
+    Status.AMBIGUOUS: "Two values of a target, far apart, fit its data equally well.",
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
 
+import numpy as np
 from scipy.special import chdtri
 
 from spinplan.base.errors import choose
@@ -52,7 +53,9 @@ class Likelihood:
     def prepare(self, problem: FitProblem, seed: int = 0) -> Fitter:
         dictionary = build_dictionary(problem)
         poor_misfit = chdtri(max(problem.freedom, 1), _POOR_FIT)
-        return Fitter(problem, MaximumLikelihood(dictionary, poor_misfit), dictionary.folded)
+        losing = np.reshape([end.loses for end in problem.ends], (-1, 2))
+        method = MaximumLikelihood(dictionary, poor_misfit, losing)
+        return Fitter(problem, method, dictionary.folded)
 
 
 NLS = Likelihood("nls", "maximum likelihood", first_step=False)

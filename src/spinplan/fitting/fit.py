@@ -1,26 +1,30 @@
 """From an array of data to maps, step by step. `workflows.fit` brings files to here."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spinplan.core.scan import Scan
+from spinplan.core.status import Status
 from spinplan.declaration.model import SLICE
 from spinplan.fitting.estimators import NLS
-from spinplan.fitting.finishing import dim_voxels, final_status, flat_maps
+from spinplan.fitting.finishing import FlatMaps, dim_voxels, finished
 from spinplan.fitting.gathering import gather
 from spinplan.fitting.input_function.choice import estimator_for, input_source
 from spinplan.fitting.input_function.source import InputSource
-from spinplan.fitting.maps import Maps
+from spinplan.fitting.kernel.batching import Fitter
+from spinplan.fitting.maps import Maps, OnBound
+from spinplan.fitting.means import MeanFitter
 from spinplan.fitting.network import Network
-from spinplan.fitting.noise_choice import NoiseChoice, choose_noise
+from spinplan.fitting.noise_choice import UNKNOWN, NoiseChoice, choose_noise
 from spinplan.fitting.options import FitOptions
+from spinplan.fitting.pooled import pool
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.residuals import mean_residuals
 from spinplan.fitting.solving import solve
 from spinplan.fitting.voxel_sample import VoxelSample
-from spinplan.fitting.voxels import Voxels
 
 
 def fit_array(given: Scan, data: ArrayLike, options: FitOptions) -> Maps:
@@ -29,57 +33,80 @@ def fit_array(given: Scan, data: ArrayLike, options: FitOptions) -> Maps:
     problem, voxels, measurements, excluded = gather(scan, data, options)
     source, problem = input_source(problem, voxels, options)
     estimator = estimator_for(source, problem, options)
-    sample, noise = _look_at_tissue(problem, voxels, source, options)
-    problem = sample.with_amplitudes(noise.problem) if estimator.learns else noise.problem
+    noise = _look_at_tissue(VoxelSample(problem, voxels, partial(_sample_fitter, source)), source, options)
+    problem, voxels = noise.sample.problem, noise.sample.voxels
+    if estimator.learns:
+        problem = noise.sample.with_amplitudes(problem)
 
     solved = solve(problem, voxels, source, estimator, options.seed, screen=True)
-    has_sigma = noise.noise.sigma is not None
-    status = final_status(solved, None if has_sigma else dim_voxels(voxels, sample.tissue), options.threshold or {})
-    residuals = mean_residuals(solved, voxels, status, scan, measurements)
-    values, sd = flat_maps(solved, voxels, status)
+    dim = dim_voxels(voxels, noise.sample.tissue) if noise.level.source == UNKNOWN else None
+    threshold, widening = options.threshold or {}, noise.level.widening
+    residuals = mean_residuals(solved, voxels, solved.estimates.status, scan, measurements)
+    flat = finished(solved, voxels, widening, threshold, dim)
+    means = MeanFitter(solved.input, voxels, widening)
+    notes = [*_scan_notes(given, scan, excluded), *noise.notes, *solved.notes, *residuals.notes]
+    if options.pool:
+        notes.append(pool(flat, means, threshold))
 
     problem, trained = solved.fitter.problem, solved.fitter.source
-    known = {**problem.known, **{name: voxels.unflatten(flat) for name, flat in voxels.known.items()}}
+    known = {**problem.known, **{name: voxels.unflatten(values) for name, values in voxels.known.items()}}
+    noise_map = None if np.isnan(widening) else voxels.sigma_map(problem.sigma[0])
+    estimates = {name: voxels.unflatten(values) for name, values in flat.values.items()}
     return Maps(
-        estimates={name: voxels.unflatten(flat) for name, flat in values.items()},
-        sd={name: voxels.unflatten(flat if has_sigma else flat * np.nan) for name, flat in sd.items()},
-        status=voxels.unflatten(status),
+        estimates=estimates,
+        sd={name: voxels.unflatten(values) for name, values in flat.sd.items()},
+        status=voxels.unflatten(flat.status),
         scan=scan,
         targets=problem.targets,
         estimator=estimator.name,
         noise=noise.noise,
-        noise_source=noise.source,
-        snr=_snr(problem, voxels, values) if has_sigma else None,
+        noise_source=noise.level.source,
+        noise_map=noise_map,
+        misfit=voxels.unflatten(flat.misfit),
+        snr=_snr(problem, estimates, noise_map),
         known={name: value for name, value in known.items() if name != SLICE},
         bounds={name: problem.reach(name) for name in problem.free},
+        on_bounds=_on_bounds(problem, flat),
+        pooled=options.pool,
         excluded=excluded,
         residuals=residuals.mean,
         input=solved.input.estimate,
         network=trained if isinstance(trained, Network) else None,
-        notes=(*_scan_notes(given, scan, excluded), *noise.notes, *solved.notes, *residuals.notes),
+        notes=tuple(notes),
         data=np.asarray(data),
+        means=means,
     )
 
 
-def _look_at_tissue(
-    problem: FitProblem, voxels: Voxels, source: InputSource, options: FitOptions
-) -> tuple[VoxelSample, NoiseChoice]:
+def _sample_fitter(source: InputSource, problem: FitProblem) -> Fitter:
+    return NLS.prepare(source.resolve(problem).problem)
+
+
+def _look_at_tissue(sample: VoxelSample, source: InputSource, options: FitOptions) -> NoiseChoice:
     """Settle the noise on a sample of the voxels; and again if that sample shows a need for other unknowns."""
-    sample = VoxelSample(problem, voxels, lambda problem: NLS.prepare(source.resolve(problem).problem))
     noise = choose_noise(sample, options)
-    if revision := source.revision(sample, noise.problem):
-        sample = replace(sample, problem=revision.problem)
-        noise = choose_noise(sample, options)
+    if revision := source.revision(noise.sample, noise.sample.problem):
+        noise = choose_noise(replace(sample, problem=revision.problem), options)
         noise = noise._replace(notes=[*noise.notes, revision.note])
-    return sample, noise
+    return noise
 
 
-def _snr(problem: FitProblem, voxels: Voxels, values: dict[str, np.ndarray]) -> np.ndarray | None:
+def _snr(problem: FitProblem, estimates: dict[str, np.ndarray], noise_map: np.ndarray | None) -> np.ndarray | None:
     amplitude = problem.model.amplitude
-    if amplitude is None or amplitude not in values or problem.model.input is not None:
+    if noise_map is None or amplitude is None or amplitude not in estimates or problem.model.input is not None:
         return None
-    sigma = problem.sigma[0] if voxels.sigma is None else voxels.sigma
-    return voxels.unflatten(abs(values[amplitude]) / np.float32(sigma))
+    return np.asarray(abs(estimates[amplitude]) / noise_map)
+
+
+def _on_bounds(problem: FitProblem, flat: FlatMaps) -> tuple[OnBound, ...]:
+    which = np.flatnonzero(flat.limit)
+    rows = []
+    for number, end in enumerate(problem.ends, 1):
+        status = flat.status[which[flat.limit[which] == number]]
+        lost, kept = (int(np.sum(status == code)) for code in (Status.AT_BOUND, Status.OK))
+        if lost or kept:
+            rows.append(OnBound(end.parameter, end.side, float(end.value), lost, kept))
+    return tuple(rows)
 
 
 def _scan_notes(given: Scan, scan: Scan, excluded: tuple[int, ...]) -> list[str]:

@@ -34,13 +34,12 @@ class Gathered(NamedTuple):
 def gather(scan: Scan, data: ArrayLike, options: FitOptions) -> Gathered:
     """Check the data and every map against the scan, and flatten them."""
     voxels = Voxels.of(scan, data)
-    voxels = replace(voxels, kept=_kept_samples(scan, voxels, data, options.exclude))
-    voxels = replace(voxels, mask=_mask(voxels, options.mask))
+    voxels = _masked(replace(voxels, kept=_kept_samples(scan, voxels, data, options.exclude)), options.mask)
     shared, known_maps = _split_known(scan, voxels, options.known or {})
     if (slices := scan.slice_numbers(voxels.grid)) is not None:
         known_maps[SLICE] = voxels.flatten(slices, "The slices").astype(np.float32)
         shared[SLICE] = np.asarray(slices.max() // 2, float)
-    voxels = replace(voxels, known=known_maps, sigma=_noise_map(voxels, options.noise_map))
+    voxels = replace(voxels, known=known_maps)
 
     used = np.ones(scan.count, bool) if voxels.kept is None else voxels.kept.any(axis=0).any(axis=0)
     measurements = np.arange(scan.count)
@@ -75,28 +74,22 @@ def _excluded(scan: Scan, shape: tuple[int, ...], exclude: ArrayLike | None) -> 
     return np.isin(numbers, given)
 
 
-def _mask(voxels: Voxels, image: object) -> np.ndarray | None:
-    """The caller's mask, without the voxels that have no sample left."""
+def _masked(voxels: Voxels, image: object) -> Voxels:
+    """With the caller's mask. A voxel that has no sample left lies outside it, and still shows the noise."""
     mask = None if image is None else voxels.region(image, "The mask")
-    if voxels.kept is None:
-        return mask
-    inside = np.asarray(voxels.kept.any(axis=(1, 2))) & (True if mask is None else mask)
+    if voxels.kept is None or (has_samples := np.asarray(voxels.kept.any(axis=(1, 2)))).all():
+        return replace(voxels, mask=mask)
+    inside = has_samples if mask is None else has_samples & mask
     if not inside.any():
         raise InputError("Every voxel is masked.")
-    return None if inside.all() else inside
+    kept = np.where(has_samples[:, None, None], voxels.kept, voxels.kept.any(axis=0))
+    return replace(voxels, mask=inside, kept=None if kept.all() else kept)
 
 
 def _only(voxels: Voxels, measurements: np.ndarray) -> Voxels:
     assert voxels.kept is not None
     kept = voxels.kept[..., measurements]
     return replace(voxels, data=voxels.data[..., measurements], kept=None if kept.all() else kept)
-
-
-def _noise_map(voxels: Voxels, image: object) -> np.ndarray | None:
-    if image is None:
-        return None
-    sigma = voxels.flatten(image, "The noise map")
-    return np.where(sigma > 0, sigma, np.nan)
 
 
 def _split_known(

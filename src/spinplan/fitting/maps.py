@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,18 +21,41 @@ from spinplan.core.status import Status
 from spinplan.declaration.model import INPUT, SLICE
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.input_function.first_step import InputEstimate
+from spinplan.fitting.means import MeanFitter
 from spinplan.fitting.network import Network
 from spinplan.fitting.problem import Bounds
+from spinplan.fitting.region_fits import region_statistics
 from spinplan.fitting.tables import curve_tables, maps_blocks
-from spinplan.noise import Noise
+from spinplan.noise import Level, Noise
 
 #: Anything that indexes a map: a voxel's indices, a boolean image, or slices.
 Where = Any
 
 
+@dataclass(frozen=True)
+class OnBound:
+    """The voxels that ended on one bound.
+
+    Attributes:
+        parameter: Whose bound it is.
+        side: "lower" or "upper".
+        value: The bound, in the parameter's unit.
+        lost: The voxels that are "at bound" for it.
+        kept: Those that kept their estimate, since the bound is physical or the parameter is no target.
+    """
+
+    parameter: str
+    side: str
+    value: float
+    lost: int
+    kept: int
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Maps(Mapping[str, np.ndarray]):
     """Float32 maps by name, as in `maps["T1rho"]`, on the grid of the data. All are NaN where `status` is not 0.
+
+    `maps["sigma"]` and `maps["misfit"]` give the `noise_map` and the `misfit`.
 
     Attributes:
         estimates: The maps of the estimated parameters, of derived quantities and of model-free statistics.
@@ -41,17 +64,22 @@ class Maps(Mapping[str, np.ndarray]):
         scan: The model and the settings.
         targets: The quantities of interest.
         estimator: The name of the estimator.
-        noise: The noise model that was used, with its sigma where the data could show it.
+        noise: The noise model that was used, with its typical sigma in tissue where the data could show it.
         noise_source: Where sigma came from.
+        noise_map: The sigma of the first channel in every voxel, whatever its status; None where it is not known.
+        misfit: How far each voxel lies from its curve beyond noise, as an RMS in units of sigma.
         snr: |S0| / sigma, for a model that has an amplitude in the units of the data.
         known: The values and maps that were taken as known, those from a first step included.
         bounds: The limits of each estimated parameter.
+        on_bounds: How many voxels ended on each of those.
+        pooled: Each voxel has borrowed from its neighbours.
         excluded: The measurements, counted from 1, that were left out.
         residuals: The mean residual of each sample in good voxels, as a fraction of the signal.
         input: The result of the first step, where there was one.
         network: The trained network, where one was used.
         notes: What a reader of the maps should know.
         data: What was fitted, without a copy. Maps that were loaded from a folder have none.
+        means: Fits the mean signal of regions of that data.
         affine: From voxel indices to RAS millimetres; None for a bare array.
         anatomy: An image to lay the maps over in figures.
         labels: The numbered regions on the grid, for figures to outline.
@@ -76,7 +104,12 @@ class Maps(Mapping[str, np.ndarray]):
     input: InputEstimate | None
     network: Network | None
     notes: tuple[str, ...]
+    noise_map: np.ndarray | None = None
+    misfit: np.ndarray | None = None
+    on_bounds: tuple[OnBound, ...] = ()
+    pooled: bool = False
     data: np.ndarray | None = None
+    means: MeanFitter | None = None
     affine: np.ndarray | None = None
     anatomy: Backdrop | None = None
     labels: np.ndarray | None = None
@@ -85,9 +118,13 @@ class Maps(Mapping[str, np.ndarray]):
     files: tuple[Path, ...] = ()
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.estimates:
+        found = {"sigma": self.noise_map, "misfit": self.misfit, **self.estimates}.get(name)
+        if found is None:
             raise KeyError(f"{name!r} is not among the maps: {', '.join(self)}")
-        return self.estimates[name]
+        return found
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.estimates
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.estimates)
@@ -132,6 +169,19 @@ class Maps(Mapping[str, np.ndarray]):
                 rows[-1][labelled(f"{name}_sd", self.unit(name))] = self.sd[name][index]
         return rows
 
+    def noise_options(self, where: Where = ...) -> dict[str, Any]:
+        """The options that give another fit of the voxels at `where` the noise of this one."""
+        noise = replace(self.noise, coils=self.noise.coils or 1) if self.noise.has_floor else self.noise
+        others = {"noise_roi": None, "noise_from": None}
+        if self.noise_map is None or self.scan.channels > 1:
+            return {"noise": noise, "noise_map": None, **others}
+        return {"noise": noise.at(Level()), "noise_map": self.noise_map[where], **others}
+
+    def with_regions(self, labels: np.ndarray, names: Mapping[int, str] | None = None) -> "Maps":
+        """These maps with the table of the numbered regions in `labels`, an array on their grid."""
+        statistics = region_statistics(self.estimates, self.means, labels, names)
+        return replace(self, labels=labels, region_statistics=statistics)
+
     def unit(self, name: str) -> str:
         """The unit of a map."""
         return self.scan.model.units.get(name, "")
@@ -172,8 +222,12 @@ class Maps(Mapping[str, np.ndarray]):
             "estimator": self.estimator,
             "noise": self.noise.name,
             "sigma": self.sigma,
+            "coils": self.noise.coils,
             "noise_source": self.noise_source,
+            "pooled": self.pooled,
             "voxels": self._fates(),
+            "on_bounds": list(map(asdict, self.on_bounds)),
+            "median_misfit": None if self.misfit is None else _median(self.misfit, good),
             "maps": {name: self._spread(name, good) for name in self},
             "known": {name: "map" if np.ndim(value) else float(value) for name, value in known.items()},
             "bounds": dict(self.bounds),
@@ -189,7 +243,9 @@ class Maps(Mapping[str, np.ndarray]):
                 "sd": {name: sd.tolist() for name, sd in self.input.sd.items()},
             }
         if self.region_statistics:
-            summary["regions"] = {name: list(map(asdict, rows)) for name, rows in self.region_statistics.items()}
+            summary["regions"] = {
+                name: [row.summary() for row in rows] for name, rows in self.region_statistics.items()
+            }
         return summary
 
     def blocks(self) -> list[Block]:
@@ -206,6 +262,10 @@ class Maps(Mapping[str, np.ndarray]):
             return {"unit": self.unit(name), "median": None, "quartiles": None, "median_sd": None}
         # Transposed, a NIfTI's arrays are read in the order of their memory.
         low, median, high = np.quantile(self[name].T[good.T], [0.25, 0.5, 0.75]).tolist()
-        sd = float(np.median(self.sd[name].T[good.T]))
-        median_sd = None if np.isnan(sd) else sd
+        median_sd = _median(self.sd[name], good)
         return {"unit": self.unit(name), "median": median, "quartiles": [low, high], "median_sd": median_sd}
+
+
+def _median(values: np.ndarray, good: np.ndarray) -> float | None:
+    median = float(np.median(values.T[good.T])) if good.any() else np.nan
+    return None if np.isnan(median) else median

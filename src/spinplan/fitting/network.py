@@ -15,7 +15,7 @@ from spinplan.core.status import Status
 from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.kernel.batching import Fitter
-from spinplan.fitting.kernel.block import Effort
+from spinplan.fitting.kernel.block import Effort, Outcome
 from spinplan.fitting.kernel.candidates import relative_range
 from spinplan.fitting.kernel.equations import Chunk, Equations
 from spinplan.fitting.problem import Bounds, FitProblem
@@ -40,7 +40,7 @@ class Perceptron:
     edge: ClassVar[Status] = Status.OUTSIDE_TRAINING
     restarts: ClassVar[bool] = False
 
-    def solve(self, equations: Equations, chunk: Chunk, effort: Effort) -> tuple[Solution, Array]:
+    def solve(self, equations: Equations, chunk: Chunk, effort: Effort) -> Outcome:
         model, free = equations.model, equations.free
         features, size = _features(chunk.data / chunk.scale, model.amplitude in free)
         answers = respond(self.weights, (features - self.inputs[0]) / self.inputs[1])
@@ -50,7 +50,7 @@ class Perceptron:
         quadratic = equations.expand(point, chunk)
         ahead = [x + step for x, step in zip(point, solve(quadratic.matrix, quadratic.descent, RIDGE), strict=True)]
         outside = equations.limits.reached(point) | equations.limits.reached(ahead) | (chunk.lost > 0)
-        return Solution(point, quadratic, jnp.ones(size.shape, bool)), outside
+        return Outcome(Solution(point, quadratic, jnp.ones(size.shape, bool)), outside, outside)
 
 
 class _Learner:

@@ -4,113 +4,183 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri, stdtrit
 
 from spinplan.base.errors import InputError
 from spinplan.core.simulation import reference_amplitude
-from spinplan.fitting.noise_level import estimate_sigma, scatter
+from spinplan.fitting.noise_level import count_coils, measure_noise
 from spinplan.fitting.options import FitOptions
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxel_sample import VoxelSample
-from spinplan.imaging.background import region_sigma
+from spinplan.imaging.noise_map.air import region_sigma
 from spinplan.noise import Complex, Gaussian, Level, Noise, Rician, stated_noise
+
+#: Data is signed if this share of its samples lies this share of a bright one below zero; or if so many are negative.
+_FAR_BELOW_ZERO, _SHARE_FAR_BELOW, _SHARE_NEGATIVE, _FEW = 0.1, 1e-3, 0.05, 5
+#: One phase may cost a sample this many times the variance of noise. Magnitudes near their floor account for most.
+_PHASE_COST = 1.8
+#: A voxel whose phase costs this much more turns by itself. A few may, and count as no more than the cap.
+_TURNING, _SHARE_TURNING, _CAP = 20, 0.03, 50
+#: Where sigma is unknown, the phase is judged against noise of this share of a bright sample.
+_USUAL_NOISE = 0.03
+
+#: The sources of a level that gives no standard errors, and what a reader is told.
+UNKNOWN, DENOISED = "unknown", "denoised"
+_WITHOUT_ERRORS = {
+    UNKNOWN: "The data cannot show its noise level, so there are no standard errors, and voxels under a tenth of the "
+    "tissue's signal count as having none. Give `sigma`.",
+    DENOISED: "The data has been denoised, or was simulated without noise, so it cannot show its precision and there "
+    "are no standard errors. For those, give the `sigma` that it had before.",
+}
+
+
+class NoiseLevel(NamedTuple):
+    """How strong the noise is, and how that is known.
+
+    Attributes:
+        source: Where it came from, in a word.
+        sigma: The typical value for each channel; None if nothing shows it.
+        relative: Each voxel's sigma over the typical one, flat; None if all are alike.
+        freedom: The degrees of freedom behind it.
+    """
+
+    source: str
+    sigma: np.ndarray | None
+    relative: np.ndarray | None = None
+    freedom: float = np.inf
+
+    @property
+    def gives_errors(self) -> bool:
+        """Whether it describes the data as it is, so that standard errors follow from it."""
+        return self.source not in _WITHOUT_ERRORS
+
+    @property
+    def widening(self) -> float:
+        """The factor on a standard error that keeps 1.96 of them a 95% interval, though sigma is an estimate."""
+        return float(stdtrit(max(self.freedom, 1), 0.975) / ndtri(0.975)) if self.gives_errors else np.nan
 
 
 class NoiseChoice(NamedTuple):
-    """The problem with its noise filled in; that noise, with no sigma if unknown; its source; and what to report."""
+    """The sample, whose problem and voxels now hold the noise; its level; and what to report."""
 
-    problem: FitProblem
-    noise: Noise
-    source: str
+    sample: VoxelSample
+    level: NoiseLevel
     notes: list[str]
 
+    @property
+    def noise(self) -> Noise:
+        """The noise model, with no sigma unless that gives errors."""
+        problem = self.sample.problem
+        return problem.noise.at(Level(sigma=problem.sigma.tolist() if self.level.gives_errors else None))
 
-def choose_noise(survey: VoxelSample, options: FitOptions) -> NoiseChoice:
+
+def choose_noise(sample: VoxelSample, options: FitOptions) -> NoiseChoice:
     """Settle the noise."""
     given = stated_noise(options.noise, options.sigma, options.snr, options.coils)
-    region = None if options.noise_roi is None else survey.voxels.region(options.noise_roi, "The noise region")
-    source = options.noise_from
-    channels, mapped, notes = survey.problem.scan.channels, survey.voxels.sigma, []
-    if sum(way is not None for way in (given.sigma, given.snr, mapped, region, source)) > 1:
+    ways = (given.sigma, given.snr, options.noise_map, options.noise_roi, options.noise_from)
+    if sum(way is not None for way in ways) > 1:
         raise InputError("Give only one of `sigma`, `snr`, `noise_map`, `noise_roi` and `noise_from`.")
-    sigma = None if given.sigma is None else given.sigmas(channels)
-    if mapped is not None:
-        if np.isnan(mapped).all():
-            raise InputError("The noise map has no positive value.")
-        sigma = np.full(channels, np.nanmedian(mapped[:: len(mapped) // 65_536 + 1]), float)
+    kind = _kind(sample, given if isinstance(given, Noise) else None)
+    level = _stated_level(sample, kind, given, options)
+    if level is None:
+        kind, level = _measured_level(sample, kind, options.noise_from, given)
+    sample = sample.at(kind, level.sigma, level.relative)
 
-    kind = _kind(survey, given if isinstance(given, Noise) else None)
-    if kind.noise.keeps_phase and len(survey.tissue) and not _phase_is_consistent(survey, sigma):
-        kind = survey.under(Rician(), True)
+    notes = []
+    if kind.noise.keeps_phase and len(sample.tissue) and not _phase_is_consistent(sample):
+        sample = replace(sample, problem=replace(sample.problem, noise=Rician(), magnitude=True))
         notes.append("The phase is not consistent across measurements, so the magnitudes were fitted.")
+    if given.snr is not None and len(sample.tissue):
+        values = {**kind.known, **sample.fit(sample.problem).trusted().values}
+        level = NoiseLevel("snr", given.sigmas(kind.scan.channels, reference_amplitude(kind.model, values)))
+        sample = sample.at(sample.problem, level.sigma, None)
+    if not level.gives_errors:
+        notes.append(_WITHOUT_ERRORS[level.source])
+    return NoiseChoice(sample, level, notes)
 
-    if sigma is not None:
-        source = "given" if mapped is None else "map"
-    elif region is not None:
-        quiet = survey.voxels.take(region).usable()
+
+def _stated_level(sample: VoxelSample, kind: FitProblem, given: Level, options: FitOptions) -> NoiseLevel | None:
+    voxels, channels = sample.voxels, kind.scan.channels
+    if given.sigma is not None:
+        return NoiseLevel("given", given.sigmas(channels))
+    if options.noise_map is not None:
+        sigma = voxels.flatten(options.noise_map, "The noise map")
+        sigma = np.where(sigma > 0, sigma, np.nan)
+        if np.isnan(sigma).all():
+            raise InputError("The noise map has no positive value.")
+        typical = np.median(sigma[voxels.sample(2**16, sigma > 0)])
+        return NoiseLevel("map", np.full(channels, typical, float), (sigma / typical).astype(np.float32))
+    if options.noise_roi is not None:
+        quiet = voxels.take(voxels.region(options.noise_roi, "The noise region")).usable()
         if not len(quiet):
             raise InputError("The noise region holds only zeros: the scanner has masked it. Leave out `noise_roi`.")
-        sigma, source = (
-            region_sigma(quiet.data, kind.draws * (1 if quiet.kept is None else quiet.kept.mean())),
-            "region",
+        return NoiseLevel(
+            "region", region_sigma(quiet.data, kind.draws * (1 if quiet.kept is None else quiet.kept.mean()))
         )
-    elif not len(survey.tissue):
-        source = "unknown"
-    elif given.snr is not None:
-        values = {**survey.problem.known, **survey.fit(kind).trusted().values}
-        sigma, source = given.sigmas(channels, reference_amplitude(survey.problem.model, values)), "snr"
-    else:
-        sigma, source = estimate_sigma(survey, kind, source)
-    if sigma is None:
-        notes.append(
-            "The data cannot show its noise level, so there are no standard errors, and voxels under a tenth of the "
-            "tissue's signal count as having none. Give `sigma`."
-        )
-    used = survey.negligible if sigma is None else np.maximum(sigma, survey.negligible / 10)
-    problem = replace(survey.problem, noise=kind.noise, magnitude=kind.magnitude, sigma=used)
-    return NoiseChoice(problem, kind.noise.at(Level(sigma=None if sigma is None else used.tolist())), source, notes)
+    return None
 
 
-def _kind(survey: VoxelSample, given: Noise | None) -> FitProblem:
-    if np.iscomplexobj(survey.voxels.data):
-        return survey.under(given or Complex(), given is not None and not given.keeps_phase)
+def _measured_level(
+    sample: VoxelSample, kind: FitProblem, source: str | None, given: Level
+) -> tuple[FitProblem, NoiseLevel]:
+    measured = measure_noise(sample, kind, source)
+    if measured.is_denoised:
+        # Denoising makes the air look like that of many coils, so only a stated number counts.
+        kind = replace(kind, noise=replace(kind.noise, coils=given.coils if isinstance(given, Noise) else None))
+        return kind, NoiseLevel(DENOISED, None if measured.floor is None else np.sqrt(measured.floor / kind.draws))
+    if (found := measured.found) is None:
+        return kind, NoiseLevel(UNKNOWN, None)
+    relative = found.relative_image(sample.voxels.order)
+    return kind, NoiseLevel(source or "measured", found.sigma, relative, found.freedom)
+
+
+def _kind(sample: VoxelSample, given: Noise | None) -> FitProblem:
+    """The problem under the noise model that suits the data."""
+    if np.iscomplexobj(sample.voxels.data):
+        return sample.under(given or Complex(), given is not None and not given.keeps_phase)
     if given and given.keeps_phase:
         raise InputError("The data is real, so its noise cannot be complex. Use rician for magnitudes, or gaussian.")
-    signed = _is_signed(survey)
+    signed = _is_signed(sample)
     if signed and given and given.has_floor:
         raise InputError("The data is signed, so its noise cannot be Rician. Use gaussian, or leave out `noise`.")
-    return survey.under(given or (Gaussian() if signed else Rician()), not signed)
+    noise = given or (Gaussian() if signed else Rician())
+    if noise.has_floor and noise.coils is None and (coils := count_coils(sample)) > 1:
+        noise = replace(noise, coils=coils)
+    return sample.under(noise, not signed)
 
 
-def _is_signed(survey: VoxelSample) -> bool:
+def _is_signed(sample: VoxelSample) -> bool:
     """Whether real data has a sign, and is not magnitudes with a few values that resampling made negative."""
-    data = survey.inside.data
+    data = sample.inside.data
     negative = data[data < 0]
-    if (negative < -0.1 * survey.level).sum() > 1e-3 * data.size or len(negative) > max(0.05 * data.size, 5):
+    if (negative < -_FAR_BELOW_ZERO * sample.level).sum() > _SHARE_FAR_BELOW * data.size:
         return True
-    if (survey.tissue.data < 0).sum() < 5 or survey.problem.freedom < 1:
+    if len(negative) > max(_SHARE_NEGATIVE * data.size, _FEW):
+        return True
+    if (sample.tissue.data < 0).sum() < _FEW or sample.problem.freedom < 1:
         return False
     # Signed noise pushes a predictable number of the weakest samples below zero.
-    pilot = survey.fit(survey.under(Gaussian(), False))
-    sigma = scatter(survey, pilot, Gaussian(), survey.negligible)[:, None, None]
-    return bool(0.5 < (pilot.data < 0).sum() / max(ndtr(-pilot.signal / sigma).sum(), 1) < 2)
+    kind = sample.under(Gaussian(), False)
+    found = measure_noise(sample, kind).found
+    if found is None:
+        return False
+    pilot = sample.fit(kind)
+    expected = ndtr(-pilot.signal / found.sigma[:, None, None]).sum()
+    return bool(0.5 < (pilot.data < 0).sum() / max(expected, 1) < 2)
 
 
-def _phase_is_consistent(survey: VoxelSample, sigma: np.ndarray | None) -> bool:
+def _phase_is_consistent(sample: VoxelSample) -> bool:
     """Whether one phase for each voxel and channel costs the fit no more than noise would, beyond its magnitudes'."""
-    problem = survey.problem
-    unit = survey.negligible if sigma is None else sigma * (survey.negligible[0] / sigma[0])
-    whole = survey.fit(survey.under(Complex(), False, unit))
-    extra = Complex().scatter(whole.signal, whole.data)[0]
+    problem = sample.problem
+    unit = problem.sigma * (sample.negligible[0] / problem.sigma[0])
+    whole = sample.fit(sample.under(Complex(), False, unit))
+    extra = Complex.squares(whole.signal, whole.data)
     if problem.freedom > 0:
-        sizes = survey.fit(survey.under(Gaussian(), True, unit))
-        extra, sigma = extra - (sizes.data[0] - sizes.signal) ** 2, scatter(survey, sizes, Gaussian(), unit)
-    elif sigma is None:
-        sigma = estimate_sigma(survey, survey.under(Rician(), True))[0]
-    variance = (0.03 * survey.level if sigma is None else sigma[:, None]) ** 2
-    ratios = (extra.sum(axis=1) / variance)[int(problem.model.measures_input) :].mean(axis=0) / max(
-        problem.scan.count - 1, 1
-    )
-    # Magnitudes near the noise floor scatter less than sigma does, hence the margin. The cap tames stray voxels.
-    allowed = 1.8 + 10 / np.sqrt(max(problem.freedom, 1) * len(ratios))
-    return bool(np.minimum(ratios, 50).mean() < allowed and np.mean(ratios > 20 + allowed) < 0.03)
+        sizes = sample.fit(sample.under(Rician(), True, unit))
+        extra = extra - (sizes.data[0] - abs(sizes.signal)) ** 2
+    sigma = sample.tissue.sigmas(problem.sigma).T if sample.has_sigma else _USUAL_NOISE * sample.level
+    ratios = (extra.sum(axis=1) / sigma**2)[int(problem.model.measures_input) :].mean(axis=0)
+    ratios /= max(problem.scan.count - 1, 1)
+    allowed = _PHASE_COST + 10 / np.sqrt(max(problem.freedom, 1) * len(ratios))
+    is_turning = ratios > _TURNING + allowed
+    return bool(np.minimum(ratios, _CAP).mean() < allowed and is_turning.mean() < _SHARE_TURNING)

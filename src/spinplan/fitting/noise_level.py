@@ -1,109 +1,127 @@
-"""The noise level, from the data itself."""
+"""The noise level and the number of coils, from the data itself."""
 
-from contextlib import suppress
-from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
 from spinplan.base.errors import InputError, choose
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxel_sample import SampleFit, VoxelSample
-from spinplan.imaging.background import background_sigma, neighbour_sigma, sampled_voxels
-from spinplan.imaging.mppca import mppca_sigma
-from spinplan.noise import Noise
+from spinplan.fitting.voxels import Voxels
+from spinplan.imaging.noise_map.air import GHOSTS, Air, find_air
+from spinplan.imaging.noise_map.survey import Curves, NoiseMap, Survey
+from spinplan.imaging.noise_map.tiles import Tiles
+from spinplan.noise import Gaussian, Rician
+
+#: No array has more coils that count. Air that is smoother still has been denoised.
+_MOST_COILS = 64
+#: A projection on a few components bends the flat curve of air by up to this share of its power.
+_BENT = 0.75
+#: Curves that the model follows this closely were simulated without noise.
+_EXACT = 1e-3
 
 
-def estimate_sigma(survey: VoxelSample, kind: FitProblem, source: str | None = None) -> tuple[np.ndarray | None, str]:
-    """Sigma for each channel and where it came from; None if the data cannot show it.
+class _Sources(NamedTuple):
+    """What an estimate may draw on."""
 
-    Residuals come first, because scanners suppress and filter the background. With several channels they come
-    last: those of the bright frames are mostly what the model leaves out.
-    """
-    if source is not None:
-        sigma = choose(_SOURCES, source, "source of the noise level")(survey, kind)
-        if sigma is None:
-            raise InputError(f"This data cannot show its noise level by {source}. Give `sigma` or `noise_roi`.")
-        return sigma, source
-    several = survey.problem.scan.channels > 1
-    for source in ("background", "mppca", "residuals") if several else ("residuals", "mppca", "background"):
-        with suppress(*[InputError] * (source == "mppca")):
-            if (sigma := _SOURCES[source](survey, kind)) is not None:
-                break
-        sigma = None
-    if source == "background" and not several:
-        # A background that is far quieter than the tissue's own grain has been suppressed.
-        grain = _from_neighbours(survey, kind)
-        if grain is not None and (sigma is None or sigma[0] < grain[0] / 2):
-            return grain, "neighbours"
-    return sigma, "unknown" if sigma is None else str(source)
+    model: bool
+    tissue: bool
+    air: bool
 
 
-def scatter(survey: VoxelSample, pilot: SampleFit, noise: Noise, sigma: np.ndarray) -> np.ndarray:
-    """The likeliest sigma of each channel around fitted signals, leaving out voxels that the model does not fit."""
-    problem, pilot = survey.problem, pilot.trusted()
-    fitted = slice(int(problem.model.measures_input), None)
-    signal, data, sigma = pilot.signal[fitted], pilot.data[:, fitted], sigma[fitted]
-    for _ in range(4):
-        squares, freedom = noise.scatter(signal / sigma[:, None, None], data / sigma[:, None, None])
-        freedom = np.maximum(
-            (
-                freedom * (data != 0).any(axis=0)
-                if survey.tissue.kept is not None
-                else np.broadcast_to(freedom, squares.shape)
-            ).sum(axis=1)
-            - len(problem.free) / len(signal),
-            0.5,
-        )
-        squares, degrees = squares.sum(axis=1), freedom.mean()
-        kept = squares <= np.median(squares, axis=1, keepdims=True) * chdtri(degrees, 1e-5) / chdtri(degrees, 0.5)
-        change = np.sqrt((squares * kept).sum(axis=1) / (freedom * kept).sum(axis=1))
-        sigma = np.maximum(sigma * change, survey.negligible[0])
-        if not noise.has_floor or (abs(change - 1) < 0.01).all():
-            break
-    # A channel that is read as the input has no residuals; it is taken to be as noisy as the next.
-    return np.concatenate([sigma[: problem.model.measures_input], sigma])
-
-
-def _from_residuals(survey: VoxelSample, kind: FitProblem) -> np.ndarray | None:
-    problem = survey.problem
-    if problem.freedom + kind.noise.keeps_phase * (problem.scan.count - 1) < 1:
-        return None
-    sigma = survey.negligible
-    for _ in range(5):
-        last, sigma = sigma, scatter(survey, survey.fit(replace(kind, sigma=sigma)), kind.noise, sigma)
-        # Least squares on one channel does not depend on sigma.
-        if (not kind.noise.has_floor and len(sigma) == 1) or (abs(sigma / last - 1) < 0.02).all():
-            break
-    return sigma
-
-
-def _from_background(survey: VoxelSample, kind: FitProblem) -> np.ndarray | None:
-    data = sampled_voxels(survey.everywhere.data)
-    sigma = background_sigma(data, kind.draws) if len(data) else None
-    return sigma if sigma is not None and sigma.min() < survey.level / 4 else None
-
-
-def _from_mppca(survey: VoxelSample, kind: FitProblem) -> np.ndarray | None:
-    if survey.problem.scan.count < 16:  # so few measurements need the image's structure
-        return np.array([mppca_sigma(images) for images in _channel_images(survey, kind)])
-    rows = survey.everywhere.take(survey.everywhere.sample(2048)).seen_by(kind.noise).data
-    return np.array([mppca_sigma(channel) for channel in rows.swapaxes(0, 1)])
-
-
-def _from_neighbours(survey: VoxelSample, kind: FitProblem) -> np.ndarray | None:
-    found = [neighbour_sigma(images) for images in _channel_images(survey, kind)]
-    return None if None in found else np.array(found)
-
-
-def _channel_images(survey: VoxelSample, kind: FitProblem) -> np.ndarray:
-    voxels = survey.voxels.seen_by(kind.noise)
-    return np.moveaxis(voxels.data.reshape((*(voxels.grid or (1,)), *voxels.data.shape[1:]), order=voxels.order), -2, 0)
-
-
+_EVERYTHING = _Sources(model=True, tissue=True, air=True)
 _SOURCES = {
-    "residuals": _from_residuals,
-    "background": _from_background,
-    "mppca": _from_mppca,
-    "neighbours": _from_neighbours,
+    "residuals": _Sources(model=True, tissue=True, air=False),
+    "background": _Sources(model=False, tissue=False, air=True),
+    "mppca": _Sources(model=False, tissue=True, air=False),
+    "neighbours": _Sources(model=False, tissue=True, air=False),
 }
+
+
+class Measured(NamedTuple):
+    """The noise that the data shows.
+
+    Attributes:
+        found: The noise map; None if the data cannot show it, or holds no noise.
+        floor: Where the noise has been taken out, the mean square that each channel still has in air.
+        is_denoised: The data holds no noise to measure.
+    """
+
+    found: NoiseMap | None = None
+    floor: np.ndarray | None = None
+    is_denoised: bool = False
+
+
+def count_coils(sample: VoxelSample) -> float:
+    """The number of coils that the air of a magnitude image shows; 1 without air."""
+    air = _air(sample.everywhere)
+    return 1 if air is None or air.coils > _MOST_COILS else round(air.coils, 2)
+
+
+def measure_noise(sample: VoxelSample, kind: FitProblem, source: str | None = None) -> Measured:
+    """The noise of data of this `kind`, from all that shows it or from one named `source`. No mask affects it."""
+    sources = _EVERYTHING if source is None else choose(_SOURCES, source, "source of the noise level")
+    coils = kind.noise.coils or 1
+    if kind.noise.keeps_phase or kind.magnitude:  # Magnitudes do not depend on a phase that may be inconsistent.
+        kind = sample.under(Rician(coils=coils), magnitude=True)
+    else:
+        kind = sample.under(Gaussian(), magnitude=False)
+    voxels, survey = _surveyed(sample.voxels, kind)
+    pilot = partial(_least_squares, sample, kind, voxels) if sources.model and kind.freedom > 0 else None
+    found = survey.measure(pilot, tissue=sources.tissue, air=sources.air)
+    if found is None and source is not None:
+        raise InputError(f"This data cannot show its noise level by {source}. Give `sigma` or `noise_roi`.")
+
+    if found is not None and found.is_rounding:
+        return _denoised(sample, kind, _air(sample.everywhere, _BENT))
+    if kind.magnitude and (air := _air(sample.everywhere)) and air.coils > max(_MOST_COILS, 2 * coils):
+        return _denoised(sample, kind, air)
+    return Measured(found)
+
+
+def noise_sharing(voxels: Voxels, kind: FitProblem) -> float:
+    """The number of neighbouring voxels that share one draw of noise in real data of this `kind`."""
+    found = _surveyed(voxels, kind)[1].measure(None)
+    return 1 if found is None or found.is_rounding else found.sharing
+
+
+def _denoised(sample: VoxelSample, kind: FitProblem, air: Air | None) -> Measured:
+    """Denoising leaves the floor of magnitudes, which tells air from tissue. Dim tissue that is exact is no air."""
+    if air is None or not kind.magnitude:
+        return Measured(is_denoised=True)
+    dim = sample.everywhere.take(air.members)
+    dim = dim.take(dim.sample(256))
+    fitter = sample.prepare(kind)
+    fitted = SampleFit.of(fitter, dim, fitter(dim))
+    is_exact = np.linalg.norm(fitted.data[0] - fitted.signal) < _EXACT * np.linalg.norm(fitted.signal)
+    return Measured(floor=None if is_exact else air.power, is_denoised=True)
+
+
+def _surveyed(voxels: Voxels, kind: FitProblem) -> tuple[Voxels, Survey]:
+    """Tiles of the image."""
+    tiles = Tiles.of(voxels.unflatten(voxels.data) if voxels.grid else voxels.data)
+    chosen = voxels.take(tiles.flat(voxels.order)).seen_by(kind.noise)
+    data = chosen.data if chosen.kept is None else np.where(chosen.kept, chosen.data, np.nan)
+    survey = Survey.of(data[..., _used(chosen)], tiles, kind.noise)
+    return chosen.take(survey.usable), survey
+
+
+def _used(voxels: Voxels) -> np.ndarray | slice:
+    """The measurements that are not left out of all these voxels."""
+    return slice(None) if voxels.kept is None else np.asarray(voxels.kept.any(axis=0).all(axis=0))
+
+
+def _air(voxels: Voxels, unevenness: float = GHOSTS) -> Air | None:
+    return find_air(np.abs(voxels.data[..., _used(voxels)]), unevenness)
+
+
+def _least_squares(sample: VoxelSample, kind: FitProblem, voxels: Voxels, which: np.ndarray) -> Curves:
+    chosen, fitter = voxels.take(which), sample.prepare(kind)
+    estimates = fitter.roughly(chosen)
+    curves = np.moveaxis(SampleFit.of(fitter, chosen, estimates).signal, -1, 0)[..., _used(voxels)].copy()
+    curves[~chosen.is_finite(estimates.values.sum(axis=0))] = np.nan
+    curves[:, : int(kind.model.measures_input)] = np.nan
+    # A parameter on a bound takes no degree of freedom.
+    unknowns = (len(fitter.problem.free) - estimates.at_edge) / len(kind.model.fitted_channels)
+    return Curves(curves, unknowns)

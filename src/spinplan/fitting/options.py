@@ -34,12 +34,14 @@ class FitOptions:
         snr: The mean |S0| over sigma.
         coils: The data is the root sum of squares of so many coils. By default the background shows the number.
         noise_roi: Voxels without signal, to take sigma from.
-        noise_from: "residuals", "background", "mppca" or "neighbours", to choose how sigma is estimated.
+        noise_from: Measure sigma from one source alone: the tissue's "residuals", the tissue with no model ("mppca",
+            or "neighbours"), or the "background".
         noise_map: The sigma of each voxel. That which `recon` wrote beside the images is found by itself.
         input: "parametric" fits the model's form of the input function in the first step, not one value a frame.
         input_roi: The voxels of the first step. By default, the well-perfused ones.
         joint: Other experiments whose shared parameters are this one's, as `maps.input.region` or folders of maps.
         threshold: For any map, the value below which a voxel is left out, as by a perfusion mask.
+        pool: Fit each voxel to the mean of those of its neighbours that have a similar curve.
         seed: Seeds the training of a network.
     """
 
@@ -60,4 +62,5 @@ class FitOptions:
     input_roi: ArrayOrFile | None = None
     joint: Sequence[InputRegion | str | Path] = ()
     threshold: Mapping[str, float] | None = None
+    pool: bool = False
     seed: int = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,15 @@ Bounds = Mapping[str, tuple[float, float]]
 _JUST_ABOVE_ZERO = 1e-3
 #: The estimate of a rate may lie this share of its range below zero. No voxel worth keeping scatters so far.
 _BELOW_ZERO = 0.1
+
+
+class End(NamedTuple):
+    """One bound of an estimated parameter, and whether a voxel that ends on it `loses` its estimate."""
+
+    parameter: str
+    side: Literal["lower", "upper"]
+    value: float
+    loses: bool
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,32 @@ class FitProblem:
     def draws(self) -> float:
         """The number of Gaussian values behind one sample. A magnitude has at least two, however it is fitted."""
         return max(self.noise.dimensions, 2) if self.magnitude else self.noise.dimensions
+
+    @property
+    def ends(self) -> list[End]:
+        """The lower and the upper bound of each estimated parameter in turn."""
+        sides: tuple[Literal["lower", "upper"], ...] = ("lower", "upper")
+        return [
+            End(name, side, limit, self._loses_at(name, limit))
+            for name in self.free
+            for side, limit in zip(sides, self.reach(name), strict=True)
+        ]
+
+    def is_share(self, name: str) -> bool:
+        """Whether a parameter is a part of a whole, from none to all."""
+        parameter = self.model.parameters[name]
+        return not parameter.unit and parameter.bounds == (0, 1)
+
+    def _loses_at(self, name: str, limit: float) -> bool:
+        """None of something, or the whole of a share, is an answer. Any other bound only marks where a search ended.
+
+        That matters for what a target is made of, and for an amplitude, whose error all else has to make up for.
+        """
+        parameter, derived = self.model.parameters[name], self.model.derived
+        if limit == 0 or (limit == 1 and self.is_share(name)):
+            return False
+        sources = [derived[target].arguments if target in derived else (target,) for target in self.targets]
+        return parameter.amplitude or any(name in each for each in sources)
 
     def freeing(self, names: Sequence[str]) -> "FitProblem":
         """This problem with some known parameters estimated."""

@@ -34,7 +34,7 @@ def mean_residuals(
         return Residuals(None, ("No voxel gave an estimate. The status map says why.",))
     problem, block = solved.fitter.problem, voxels.take(chosen)
     fitted = SampleFit.of(solved.fitter, block, solved.estimates.take(chosen))
-    sigma = problem.sigma[:, None, None]
+    sigma = block.sigmas(problem.sigma).T[:, None]
     residuals = problem.noise.compare(fitted.signal / sigma, fitted.data / sigma).residual * sigma
     size = np.sqrt(np.mean(fitted.signal**2))
     share_kept = 1 if block.kept is None else block.kept.mean(axis=0)
@@ -44,7 +44,7 @@ def mean_residuals(
     error[:, measurements] = residuals.std(axis=-1) / size / np.sqrt(len(chosen))
     beyond_chance = abs(mean) - _BEYOND_CHANCE * error
     notes: tuple[str, ...] = ()
-    if np.nanmax(beyond_chance) > _NOTABLE_SIGNAL + _NOTABLE_SIGMA * sigma.max() / size:
+    if np.nanmax(beyond_chance) > _NOTABLE_SIGNAL + _NOTABLE_SIGMA * sigma.mean(axis=-1).max() / size:
         channel, index = np.unravel_index(np.nanargmax(beyond_chance), mean.shape)
         notes = (_note(scan, int(channel), int(index), mean[channel, index]),)
     return Residuals(mean.reshape(scan.shape), notes)

@@ -13,8 +13,12 @@ from spinplan.fitting.input_function.source import InputSource, ResolvedInput
 from spinplan.fitting.kernel.batching import Fitter
 from spinplan.fitting.kernel.block import Estimates
 from spinplan.fitting.problem import FitProblem
+from spinplan.fitting.voxel_sample import SampleFit
 from spinplan.fitting.voxels import Voxels
 from spinplan.noise import Rician
+
+#: Noise does not bring a signal of so many sigma down to exactly zero.
+_FAR_ABOVE_ZERO = 5
 
 
 class Solved(NamedTuple):
@@ -30,7 +34,11 @@ def solve(
     problem: FitProblem, voxels: Voxels, source: InputSource, estimator: Estimator, seed: int, *, screen: bool
 ) -> Solved:
     """Settle the input function, and fit. With `screen`, voxels that plainly hold nothing are passed over."""
-    resolved = source.resolve(problem)
+    return solve_resolved(source.resolve(problem), voxels, estimator, seed, screen=screen)
+
+
+def solve_resolved(resolved: ResolvedInput, voxels: Voxels, estimator: Estimator, seed: int, *, screen: bool) -> Solved:
+    """As `solve`, once the input function is settled."""
     fitter = estimator.prepare(resolved.problem, seed)
     if SLICE in voxels.known:
         estimates = _slice_by_slice(fitter.problem, voxels, screen)
@@ -43,7 +51,34 @@ def solve(
         magnitudes = replace(fitter.problem, noise=Rician(), magnitude=True)
         estimates.put(turning, NLS.prepare(magnitudes)(voxels.take(turning)))
         notes += (f"The phase is not consistent in {len(turning):,} voxel(s), so their magnitudes were fitted.",)
+    if screen and not estimator.learns and (filled := _refit_without_filled_in(fitter, voxels, estimates)):
+        notes += (f"In {filled:,} voxel(s), a zero that had been filled in among strong samples was left out.",)
     return Solved(fitter, estimates, resolved, notes)
+
+
+def _refit_without_filled_in(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> int:
+    """Mend the voxels in which an exact zero lies far below what their other samples say, and count them.
+
+    Scanners and registration write zero where a measurement did not reach. So does rounding, near the floor.
+    """
+    if voxels.data.all():
+        return 0
+    is_zero = voxels.data == 0
+    which = np.flatnonzero(is_zero.any(axis=(1, 2)) & ~is_zero.all(axis=(1, 2)))
+    which = which[~np.isin(estimates.status[which], (Status.OUTSIDE_MASK, Status.INVALID_DATA))]
+    block = voxels.take(which)
+    sigma = block.sigmas(fitter.problem.sigma)[..., None]
+    is_suspect = (block.data == 0) & (True if block.kept is None else block.kept)
+    is_strong = (abs(block.data) > _FAR_ABOVE_ZERO * sigma).any(axis=2, keepdims=True)
+    chosen = (is_suspect & is_strong).any(axis=(1, 2))
+    if not chosen.any():
+        return 0
+    which, block, is_suspect, sigma = which[chosen], block.take(chosen), is_suspect[chosen], sigma[chosen]
+    without = fitter(replace(block, kept=block.data != 0))
+    expected = abs(np.moveaxis(SampleFit.of(fitter, replace(block, kept=None), without).signal, -1, 0))
+    is_filled = (is_suspect & (expected > _FAR_ABOVE_ZERO * sigma)).any(axis=(1, 2))
+    estimates.put(which[is_filled], without.take(is_filled))
+    return int(is_filled.sum())
 
 
 def _slice_by_slice(problem: FitProblem, voxels: Voxels, screen: bool) -> Estimates:

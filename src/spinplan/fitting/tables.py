@@ -32,11 +32,19 @@ def maps_blocks(summary: Mapping[str, Any]) -> list[Block]:
     level = "unknown"
     if summary["sigma"] is not None:
         level = f"{', '.join(map(number, summary['sigma']))} ({summary['noise_source']})"
+    kind = f"{summary['noise']} of {summary['coils']:.3g} coils" if (summary["coils"] or 1) > 1 else summary["noise"]
+    misfit = f" The median misfit is {summary['median_misfit']:.2g} sigma." if summary["median_misfit"] else ""
+    regions = summary.get("regions", {})
     fates = ", ".join(f"{count:,} {label}" for label, count in summary["voxels"].items())
     title = f"{summary['model']} by {summary['estimator']}"
     return [
         TextTable(title, ["map", "median", "quartiles", "median error"], rows),
-        f"Noise: {summary['noise']}, sigma {level}.",
-        f"Voxels: {fates}.",
-        *(regions_table(name, regions) for name, regions in summary.get("regions", {}).items()),
+        f"Noise: {kind}, sigma {level}.{misfit}",
+        " ".join([f"Voxels: {fates}.", *map(_on_bound, summary["on_bounds"])]),
+        *(regions_table(name, regions[name]) for name in summary["targets"] if name in regions),
     ]
+
+
+def _on_bound(row: Mapping[str, Any]) -> str:
+    fates = [f"{row[fate]:,} {fate}" for fate in ("lost", "kept") if row[fate]]
+    return f"On the {row['side']} bound of {row['parameter']}, {number(row['value'])}: {', '.join(fates)}."

@@ -1,11 +1,13 @@
 """A look at a few voxels before the fit of all."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from spinplan.core.simulation import predict
 from spinplan.fitting.kernel.batching import Fitter
@@ -15,9 +17,13 @@ from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxels import Voxels
 from spinplan.noise import Noise
 
-#: A pilot fit takes enough voxels for this many degrees of freedom, which fix sigma to 0.5%.
-_FREEDOM = 20_000
-_SURVEYED = 16_384
+#: A fit of the tissue takes enough voxels for this many degrees of freedom, up to the most, from among so many.
+_FREEDOM, _MOST_FITTED, _SURVEYED = 8192, 2048, 16_384
+#: A voxel holds a signal if noise alone has so much energy with this probability or less.
+_SURELY_SIGNAL = 1e-6
+#: It is bright with this share of the signal of nearly the strongest. A few voxels of fat or vessel may outshine the
+#: tissue, so that is a quantile: of those with a signal or, until sigma is known, of all.
+_BRIGHT, _STRONGEST, _STRONGEST_OF_ALL = 0.15, 0.9, 0.998
 
 
 class SampleFit(NamedTuple):
@@ -57,6 +63,13 @@ class VoxelSample:
     problem: FitProblem
     voxels: Voxels
     prepare: Callable[[FitProblem], Fitter]
+    has_sigma: bool = False
+
+    def at(self, problem: FitProblem, sigma: np.ndarray | None, relative: np.ndarray | None) -> "VoxelSample":
+        """The sample for a `problem` whose noise has this `sigma`, if any, times each voxel's `relative` one."""
+        used = self.negligible if sigma is None else np.maximum(sigma, self.negligible / 10)
+        voxels = replace(self.voxels, relative_sigma=relative)
+        return VoxelSample(replace(problem, sigma=used), voxels, self.prepare, has_sigma=sigma is not None)
 
     @cached_property
     def everywhere(self) -> Voxels:
@@ -73,17 +86,18 @@ class VoxelSample:
     def tissue(self) -> Voxels:
         """Bright voxels within the mask."""
         inside = self.inside
-        if not len(inside):
-            return inside
-        energy = inside.energy().sum(axis=1)
-        bright = _brightest(energy, energy > 0)
-        # A few voxels of fat or vessel may outshine the tissue, which is then the larger group below them.
-        while bright.mean() < 0.1 and (below := _brightest(energy, ~bright)).sum() > 3 * bright.sum():
-            if not _share_a_curve(inside.data[below][:1024]):
-                break
-            bright |= below
-        chosen = inside.take(inside.sample(min(_FREEDOM // max(self.problem.freedom, 1), 8192), bright))
-        return replace(chosen, sigma=None)
+        energy = inside.energy()
+        candidates = np.ones(len(inside), bool)
+        if self.has_sigma:
+            draws = self.problem.draws * math.prod(inside.data.shape[1:])
+            candidates = (energy / inside.sigmas(self.problem.sigma) ** 2).sum(axis=1) > chdtri(draws, _SURELY_SIGNAL)
+        if candidates.any():
+            energy = energy.sum(axis=1)
+            strongest = np.quantile(
+                energy[candidates], _STRONGEST if self.has_sigma else _STRONGEST_OF_ALL, method="lower"
+            )
+            candidates &= energy >= _BRIGHT**2 * strongest
+        return inside.take(inside.sample(min(_FREEDOM // max(self.problem.freedom, 1), _MOST_FITTED), candidates))
 
     @cached_property
     def level(self) -> float:
@@ -117,16 +131,3 @@ class VoxelSample:
         """A fit of the tissue."""
         fitter = self.prepare(problem)
         return SampleFit.of(fitter, self.tissue, fitter(self.tissue))
-
-
-def _brightest(energy: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Those of some voxels whose signal is at least 15% of nearly the strongest."""
-    return np.asarray(among & (energy >= 0.15**2 * np.quantile(energy[among], 0.998, method="lower")))
-
-
-def _share_a_curve(data: np.ndarray) -> bool:
-    """Whether voxels follow one curve that is not flat, far more closely than noise does."""
-    sizes = np.abs(data).reshape(len(data), -1).astype(float)
-    shapes = sizes / np.linalg.norm(sizes, axis=1, keepdims=True)
-    curve = shapes.mean(axis=0)
-    return bool(1 - curve @ curve < 0.1 * (1 - 1 / len(curve)) and curve.max() > 1.2 * curve.min())

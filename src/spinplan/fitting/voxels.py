@@ -11,6 +11,7 @@ from spinplan.base.errors import InputError
 from spinplan.base.limits import VOXELS
 from spinplan.core.scan import Scan
 from spinplan.noise import Noise, Numbers
+from spinplan.numerics.spread import one_from_each_run
 
 
 class Rows(NamedTuple):
@@ -18,7 +19,7 @@ class Rows(NamedTuple):
 
     data: Numbers
     known: Mapping[str, Numbers]
-    sigma: Numbers | None
+    relative_sigma: Numbers
     kept: Numbers | None
 
 
@@ -31,7 +32,7 @@ class Voxels:
         order: How a map is flattened. NIfTI arrays are in Fortran order, and are left in it.
         mask: The voxels to fit; None for all.
         known: Values that differ between voxels, by name.
-        sigma: The noise level of each voxel; None where the problem's serves for all.
+        relative_sigma: The noise level of each voxel over the problem's; None where that serves for all.
         kept: Of the data's shape: the samples that are in the likelihood; None for all.
     """
 
@@ -40,7 +41,7 @@ class Voxels:
     order: Literal["C", "F"] = "C"
     mask: np.ndarray | None = None
     known: Mapping[str, np.ndarray] = field(default_factory=dict)
-    sigma: np.ndarray | None = None
+    relative_sigma: np.ndarray | None = None
     kept: np.ndarray | None = None
 
     @classmethod
@@ -94,7 +95,7 @@ class Voxels:
             data=data if kept is None else np.where(kept, data, 0),
             mask=None if self.mask is None else self.mask[which],
             known={name: values[which] for name, values in self.known.items()},
-            sigma=None if self.sigma is None else self.sigma[which],
+            relative_sigma=None if self.relative_sigma is None else self.relative_sigma[which],
             kept=kept,
         )
 
@@ -104,11 +105,7 @@ class Voxels:
         if within is not None:
             candidates = np.flatnonzero(self.unflatten(within) if self.grid else within)
         size = len(self) if candidates is None else len(candidates)
-        chosen = np.arange(min(count, size))
-        if size > count:
-            # One random voxel from each of `count` equal runs: a fixed stride could fall in step with the rows.
-            jitter = np.random.default_rng(0).random(count)
-            chosen = np.unique(((chosen + jitter) * (size / count)).astype(int))
+        chosen = one_from_each_run(size, count)
         if candidates is not None:
             chosen = candidates[chosen]
         if self.order == "F":
@@ -117,8 +114,18 @@ class Voxels:
 
     def is_finite(self, energy: np.ndarray) -> np.ndarray:
         """Whether each voxel's data, which has this `energy`, and all that is known of it are finite."""
-        sigma = 0 if self.sigma is None else self.sigma
+        sigma = 0 if self.relative_sigma is None else self.relative_sigma
         return np.isfinite(energy + sum(self.known.values()) + sigma)
+
+    def sigmas(self, typical: np.ndarray) -> np.ndarray:
+        """The noise level (voxels, channels), from the `typical` one of each channel."""
+        return self._relative_sigma[:, None] * typical
+
+    def sigma_map(self, typical: float) -> np.ndarray:
+        """The noise level on the grid, in float32. One that is the same everywhere takes no memory."""
+        if self.relative_sigma is None:
+            return np.broadcast_to(np.float32(typical), self.grid)
+        return self.unflatten(self.relative_sigma * np.float32(typical))
 
     def usable(self) -> "Voxels":
         """The voxels that hold finite data, not all zero, and finite known values."""
@@ -146,7 +153,11 @@ class Voxels:
     def rows(self, noise: Noise) -> Rows:
         """These voxels as compiled code takes them under a noise model."""
         data = np.ascontiguousarray(self.seen_by(noise).data, complex if noise.keeps_phase else float)
-        return Rows(data[..., None].view(float), dict(self.known), self.sigma, self.kept)
+        return Rows(data[..., None].view(float), dict(self.known), self._relative_sigma, self.kept)
+
+    @property
+    def _relative_sigma(self) -> np.ndarray:
+        return np.ones(len(self), np.float32) if self.relative_sigma is None else self.relative_sigma
 
     @property
     def _parts(self) -> tuple[np.ndarray, ...]:

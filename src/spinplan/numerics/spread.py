@@ -15,3 +15,11 @@ def spread(count: int, dimensions: int, shift: np.ndarray | float = 0.5) -> np.n
     ratio = np.roots(coefficients).real.max()
     travelled = np.arange(count)[:, None] / ratio ** np.arange(1, dimensions + 1)
     return np.asarray((shift + travelled) % 1)
+
+
+def one_from_each_run(size: int, count: int) -> np.ndarray:
+    """At most `count` of the numbers below `size`, evenly but at random: a stride could fall in step with rows."""
+    if size <= count:
+        return np.arange(size)
+    jitter = np.random.default_rng(0).random(count)
+    return np.unique(((np.arange(count) + jitter) * (size / count)).astype(int))

@@ -40,6 +40,11 @@ class Acquisition:
         return f"<Acquisition of shape {self.data.shape}: {self.scan!r}>"
 
     @property
+    def measured(self) -> np.ndarray:
+        """The data, with any clipped samples masked."""
+        return self.data if self.saturated is None else np.ma.masked_array(self.data, self.saturated)
+
+    @property
     def grid(self) -> tuple[int, ...]:
         """The shape of a map."""
         return self.data.shape[: -len(self.scan.shape)]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from spinplan.analysis.scores import region_table
 from spinplan.base.errors import InputError
 from spinplan.base.signatures import takes_fields_of
 from spinplan.fitting.maps import Maps
@@ -113,17 +112,13 @@ def fit_acquisition(
         raise InputError(f"The labels have shape {labels.shape}, but the data's grid is {acquisition.grid}.")
 
     maps = fit_refined(
-        acquisition.scan, acquisition.data, loaded, acquisition.played, as_named=options.as_named, decision=decision
+        acquisition.scan, acquisition.measured, loaded, acquisition.played, as_named=options.as_named, decision=decision
     )
-    regions = {}
     if labels is not None:
-        labels = labels.reshape(acquisition.grid)
-        regions = {name: region_table(maps[name], labels, names) for name in maps.targets}
+        maps = maps.with_regions(labels.reshape(acquisition.grid), names)
     return replace(
         maps,
         affine=acquisition.affine,
-        labels=labels,
-        region_statistics=regions,
         facts={**acquisition.facts, **maps.facts},
         files=(*acquisition.files, *given.files, *images.files),
         notes=(*acquisition.notes, *images.notes, *maps.notes),

@@ -1,7 +1,6 @@
 """`inspect`: what is recognised in scanner files, before any fit."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,11 @@ import numpy as np
 from spinplan.base.errors import InputError
 from spinplan.base.signatures import takes_fields_of
 from spinplan.base.text import Block, TextTable, labelled, number, schedule, to_html
-from spinplan.imaging.background import background_sigma, sampled_voxels
-from spinplan.imaging.mppca import mppca_sigma
+from spinplan.imaging.noise_map.air import find_air
+from spinplan.imaging.noise_map.survey import Survey
+from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.io.scanner.series import Series, list_series
+from spinplan.noise import Gaussian, Rician
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource
 from spinplan.workflows.reading import SeriesOptions, own_images, read_files
 
@@ -91,13 +92,15 @@ def inspect(request: InspectRequest) -> Inspection:
 
 
 def _noise_levels(series: Series) -> dict[str, float | None]:
-    rows = sampled_voxels(series.data.reshape(-1, 1, series.data.shape[-1], order="A"))
-    draws = 1 if series.description["components"] == ["real"] else 2
-    background = background_sigma(rows, draws) if len(rows) else None
-    levels = {"background": None if background is None else float(background[0]), "mppca": None}
-    with suppress(InputError):
-        levels["mppca"] = mppca_sigma(series.data)
-    return levels
+    is_signed = series.description["components"] == ["real"]
+    images = series.data[..., None, :]
+    tiles = Tiles.of(images)
+    sampled = images[tuple(tiles.places)]
+    sampled = sampled if is_signed else abs(sampled)
+    air = None if is_signed else find_air(sampled)
+    survey = Survey.of(sampled, tiles, Gaussian() if is_signed else Rician(coils=air and air.coils))
+    found = {"background": survey.measure(None, tissue=False), "mppca": survey.measure(None, air=False)}
+    return {method: None if each is None else float(each.sigma[0]) for method, each in found.items()}
 
 
 def _text(value: object) -> str:

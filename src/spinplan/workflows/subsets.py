@@ -61,7 +61,7 @@ def compare_subsets(request: SubsetRequest) -> Comparison:
     """
     request.check_output()
     source, acquisition = acquired(request.scan, request.data, request)
-    scan, data = acquisition.scan, acquisition.data
+    scan, data = acquisition.scan, acquisition.measured
     images = GridImages(acquisition.grid, acquisition.affine)
     given = replace(GivenValues.of(source, request.units), model=scan.model)
     options = loaded_options(request, source, acquisition, given, images)
@@ -142,9 +142,7 @@ def _for_subset(options: FitOptions, whole: Maps, indices: np.ndarray) -> FitOpt
     options = replace(
         options, exclude=left_out, target=options.target or (None if whole.scan.model.input else whole.targets)
     )
-    if options.noise_map is not None:
-        return options
-    return replace(options, noise=whole.noise, noise_roi=None, noise_from=None)
+    return replace(options, **whole.noise_options())
 
 
 def _chosen(request: SubsetRequest, scan: Scan, given: GivenValues) -> dict[str, np.ndarray]:

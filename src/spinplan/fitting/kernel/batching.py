@@ -1,6 +1,7 @@
 """Runs the kernel over any number of voxels, in bounded memory and with one compiled shape."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,8 +20,9 @@ from spinplan.fitting.voxels import Voxels
 from spinplan.numerics.trust_region import Patience
 
 #: Each pass gathers the voxels that the one before left unfinished, and gives them longer and more starts.
-_QUICK_PASSES = ((Patience(15, 0.03), 1), (Patience(25, 0.03), 2))
-_THOROUGH_PASSES = ((Patience(40, 0.05), STARTS), (Patience(200, 0.0), STARTS))
+_QUICK_PASSES = (Effort(Patience(15, 0.03), 1, False), Effort(Patience(25, 0.03), 2, False))
+_EVERY_START = (Effort(Patience(40, 0.05), STARTS, True), Effort(Patience(200, 0.0), STARTS, True))
+_AS_NEEDED = (*_QUICK_PASSES, *(effort._replace(thorough=False) for effort in _EVERY_START))
 #: So many voxels get every start, to see whether the rest need them. They are chosen among 16 times as many.
 _PROBED, _CONSIDERED = 2048, 16 * 2048
 #: The rest do need them if over this share of the probe moves by over this share of a standard error.
@@ -49,7 +51,11 @@ class Fitter:
 
     def __call__(self, voxels: Voxels, *, screen: bool = False) -> Estimates:
         """Fit every voxel. With `screen`, those that plainly hold nothing to fit get their status and no more."""
-        return self._in_passes(voxels, screen, self._needs_every_start(voxels))
+        return self._in_passes(voxels, screen, _EVERY_START if self._needs_every_start(voxels) else _AS_NEEDED)
+
+    def roughly(self, voxels: Voxels) -> Estimates:
+        """Fit every voxel, without the further starts that cost most. It is enough to judge residuals by."""
+        return self._in_passes(voxels, screen=False, passes=_QUICK_PASSES)
 
     def _needs_every_start(self, voxels: Voxels) -> bool:
         if not self.method.restarts:
@@ -58,12 +64,13 @@ class Fitter:
             return True
         probe = voxels.take(voxels.sample(_CONSIDERED, voxels.mask))
         probe = probe.take(probe.sample(_PROBED, self._screened(probe) == Status.OK))
-        quick = self._in_passes(probe, screen=False, thorough=False)
-        thorough = self._in_passes(probe, screen=False, thorough=True)
+        quick = self._in_passes(probe, screen=False, passes=_AS_NEEDED)
+        thorough = self._in_passes(probe, screen=False, passes=_EVERY_START)
         moved = (abs(quick.values - thorough.values) > _MOVED_ERRORS * thorough.sd).any(axis=0)
-        return bool((moved & (thorough.status == Status.OK)).sum() > _MOVED_SHARE * len(probe))
+        is_ambiguous = (thorough.status == Status.AMBIGUOUS) & (quick.status == Status.OK)
+        return bool((moved & (thorough.status == Status.OK) | is_ambiguous).sum() > _MOVED_SHARE * len(probe))
 
-    def _in_passes(self, voxels: Voxels, screen: bool, thorough: bool) -> Estimates:
+    def _in_passes(self, voxels: Voxels, screen: bool, passes: Sequence[Effort]) -> Estimates:
         problem = self.problem
         shared = resident((Equations.of(problem, self.folded), self.method, Checks.of(problem)))
         chunks, width = _block_shape(problem.scan.channels * problem.scan.count)
@@ -85,9 +92,8 @@ class Fitter:
 
         size = chunks * width
         jobs: list[slice | np.ndarray] = [slice(first, first + size) for first in range(0, len(voxels), size)]
-        for patience, starts in _THOROUGH_PASSES if thorough else _QUICK_PASSES + _THOROUGH_PASSES:
-            work = partial(run, Effort(patience, starts, thorough))
-            list(track(in_parallel(work, jobs), "Fitting", len(jobs)))
+        for effort in passes:
+            list(track(in_parallel(partial(run, effort), jobs), "Fitting", len(jobs)))
             left = np.flatnonzero(results.unfinished)
             size = int(np.clip(len(left) // _JOBS // width, 1, chunks)) * width
             jobs = [left[first : first + size] for first in range(0, len(left), size)]
@@ -96,7 +102,7 @@ class Fitter:
     def _screened(self, block: Voxels) -> np.ndarray:
         """The status of each voxel that is not worth fitting, and OK for the others."""
         problem = self.problem
-        energy = block.energy() / (problem.sigma if block.sigma is None else block.sigma[:, None]) ** 2
+        energy = block.energy() / block.sigmas(problem.sigma) ** 2
         whole = energy.sum(axis=1)
         draws = problem.draws * (problem.scan.count if block.kept is None else block.kept.sum(axis=2).max(axis=1))
         status = np.zeros(len(block), np.uint8)

@@ -17,17 +17,20 @@ from spinplan.fitting.kernel.rates import widened
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxels import Rows
 from spinplan.noise import Numbers, over_samples
-from spinplan.numerics.cholesky import dot, invert
+from spinplan.numerics.cholesky import Vector, dot, invert
 from spinplan.numerics.trust_region import RIDGE, Patience, Solution
 
 #: A fit has found a signal where it lowers −2 log likelihood by this much: five standard deviations.
 DETECTED = 25.0
+#: Two minima are equally good if −2 log likelihood differs by less than this, which is two standard deviations. A
+#: voxel is ambiguous if they put a target so many standard errors apart, where neither's interval meets the other's.
+EQUALLY_GOOD, FAR_APART = 4.0, 4.0
 #: The most starts that a voxel gets.
 STARTS = 6
 #: A sum of squares that noise exceeds with this probability is not noise.
 _NOT_NOISE = 1e-6
-#: Scatter of 20 sigma may be noise alone that happens to look like a signal, so it must be measured three times over.
-_WILD_SCATTER, _WILD_MARGIN = 20**2, 3
+#: With this standard error, the interval of a share spans all from 0 to 1.
+_SHARE_UNKNOWN = 0.25
 #: A phase turns only if what lies across it is this many times the misfit along it, and this share of the energy.
 _TURNING_RATIO, _TURNING_SHARE = 5, 0.01
 
@@ -40,18 +43,33 @@ class Effort(NamedTuple):
     thorough: bool
 
 
+class Outcome(NamedTuple):
+    """What a method found.
+
+    Attributes:
+        at_edge: The voxel ended on the edge of the allowed range.
+        out_of_range: It is lost for that.
+        rival: Where there may be several minima: another that is as good, or else the solution's own point.
+    """
+
+    solution: Solution
+    at_edge: Array
+    out_of_range: Array
+    rival: Vector | None = None
+
+
 class Method(Protocol):
     """A way from data to parameter values, inside compiled code."""
 
-    #: The status of a voxel that ends at the edge of the allowed range.
+    #: The status of a voxel that is out of range.
     edge: ClassVar[Status]
 
     @property
     def restarts(self) -> bool:
         """Whether more starts can change the result."""
 
-    def solve(self, equations: Equations, chunk: Chunk, effort: Effort) -> tuple[Solution, Array]:
-        """The solution, and which voxels are at the edge."""
+    def solve(self, equations: Equations, chunk: Chunk, effort: Effort) -> Outcome:
+        """Fit each voxel of the chunk."""
 
 
 class Estimates(NamedTuple):
@@ -59,12 +77,14 @@ class Estimates(NamedTuple):
 
     Attributes:
         values, sd: One row for each of the problem's `estimated` quantities.
+        misfit: How far the data lies from the curve beyond noise, as an RMS in units of sigma.
         at_edge: The voxel ended on a bound.
         unfinished: More steps or starts may improve it.
     """
 
     values: Numbers
     sd: Numbers
+    misfit: Numbers
     status: Numbers
     at_edge: Numbers
     unfinished: Numbers
@@ -73,7 +93,7 @@ class Estimates(NamedTuple):
     def blank(cls, xp: ModuleType, rows: int, voxels: tuple[int, ...]) -> "Estimates":
         """Zeros, as NumPy or JAX arrays."""
         numbers = [xp.zeros((rows, *voxels), "float32") for _ in range(2)]
-        return cls(*numbers, *(xp.zeros(voxels, dtype) for dtype in ("uint8", "bool", "bool")))
+        return cls(*numbers, *(xp.zeros(voxels, dtype) for dtype in ("float32", "uint8", "bool", "bool")))
 
     def take(self, which: np.ndarray | slice) -> "Estimates":
         """Those of some voxels."""
@@ -93,13 +113,15 @@ class Checks:
     Attributes:
         targets: For each estimated quantity, whether it must be identifiable.
         scales: A quantity whose standard error exceeds both its value and this is not identifiable.
-        most_misfit: The largest sum of squares that noise explains, by the number of samples that are left out.
+        freedom: The degrees of freedom, by the number of samples that are left out; NaN for none.
+        most_misfit: The largest sum of squares that noise explains, likewise.
         per_misfit: Turns a larger sum into the voxel's own variance, widened for its few degrees of freedom.
         most_across: The largest sum of squares that noise explains across the phase of complex data.
     """
 
     targets: tuple[bool, ...] = field(metadata=STATIC)
     scales: np.ndarray
+    freedom: np.ndarray
     most_misfit: np.ndarray
     per_misfit: np.ndarray
     most_across: float
@@ -108,11 +130,13 @@ class Checks:
     def of(cls, problem: FitProblem) -> "Checks":
         """The thresholds for a problem."""
         samples = problem.scan.channels * problem.scan.count
-        freedom = np.maximum(problem.freedom - np.arange(samples + 1), 1)
+        left = problem.freedom - np.arange(samples + 1)
+        freedom = np.maximum(left, 1)
         widening = stdtrit(np.maximum(freedom, 2), 0.975) / ndtri(0.975)
         return cls(
             targets=tuple(name in problem.targets for name in problem.estimated),
             scales=np.array([_scale(problem, name) for name in problem.estimated]),
+            freedom=np.where(left > 0, left, np.nan),
             most_misfit=chdtri(freedom, _NOT_NOISE),
             per_misfit=widening**2 / freedom,
             most_across=chdtri(samples, _NOT_NOISE),
@@ -126,7 +150,7 @@ def _scale(problem: FitProblem, name: str) -> float:
         return 0.0
     if name in problem.rates and parameter.channel:  # A weak further channel must not cost the voxel its other maps.
         return np.inf
-    return abs(parameter.centre) or np.inf
+    return max(abs(parameter.centre), _SHARE_UNKNOWN * problem.is_share(name)) or np.inf
 
 
 class _Estimate(NamedTuple):
@@ -151,18 +175,21 @@ def _estimates(equations: Equations, chunk: Chunk, solution: Solution) -> list[_
 
 
 def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Effort, chunk: Chunk) -> Estimates:
-    solution, at_edge = method.solve(equations, chunk, effort)
+    solution, at_edge, out_of_range, rival = method.solve(equations, chunk, effort)
     quadratic, converged, lost = solution.quadratic, solution.converged, chunk.lost
+    # Misfit does not widen the error bars, which are the precision. But a signal must stand out of it to count.
     excess = jnp.where(quadratic.misfit > checks.most_misfit[lost], quadratic.misfit * checks.per_misfit[lost], 1)
-    margin = jnp.where(excess > _WILD_SCATTER, _WILD_MARGIN, 1)
 
     estimates = _estimates(equations, chunk, solution)
-    errors = [jnp.sqrt(each.variance * excess) * each.stretch for each in estimates]
+    errors = [jnp.sqrt(each.variance) * each.stretch for each in estimates]
     errors = list(widened(equations.scaled, equations.noise, [each.value for each in estimates], errors))
-    identified = jnp.array(True)
-    for i in np.flatnonzero(checks.targets):
+    identified, ambiguous = jnp.array(True), jnp.array(False)
+    rivals = rival and [*equations.values(rival), *(each.value for each in equations.derived(rival, chunk))]
+    for i in np.flatnonzero(checks.targets).tolist():
         identified &= is_identified(estimates[i].variance, estimates[i].information)
-        identified &= errors[i] * margin < jnp.maximum(abs(estimates[i].value), checks.scales[i])
+        identified &= errors[i] < jnp.maximum(abs(estimates[i].value), checks.scales[i])
+        if rivals:
+            ambiguous |= abs(rivals[i] - estimates[i].value) > FAR_APART * errors[i]
 
     energy = over_samples(chunk.data**2)
     explained = energy - quadratic.cost
@@ -171,17 +198,20 @@ def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Eff
     beyond_misfit = jnp.maximum(_TURNING_RATIO * quadratic.misfit, _TURNING_SHARE * energy)
     status = jnp.zeros(explained.shape, jnp.uint8)
     for failed, code in [  # the last that applies is reported
+        (ambiguous, Status.AMBIGUOUS),
         (~converged, Status.NOT_CONVERGED),
         (~identified, Status.NOT_IDENTIFIABLE),
         (explained < DETECTED * excess, Status.NO_SIGNAL),
-        (at_edge, method.edge),
+        (out_of_range, method.edge),
         (across > jnp.maximum(checks.most_across, beyond_misfit), Status.INCONSISTENT_PHASE),
         (explained < DETECTED, Status.NO_SIGNAL),
         (~jnp.isfinite(quadratic.cost), Status.NOT_CONVERGED),
     ]:
         status = jnp.where(failed, np.uint8(code), status)
     values = jnp.stack([each.value for each in estimates])
-    return Estimates(values.astype(jnp.float32), jnp.stack(errors).astype(jnp.float32), status, at_edge, ~converged)
+    misfit = jnp.sqrt(jnp.maximum(quadratic.misfit / checks.freedom[lost] - 1, 0))
+    values, sd, misfit = (each.astype(jnp.float32) for each in (values, jnp.stack(errors), misfit))
+    return Estimates(values, sd, misfit, status, at_edge, ~converged)
 
 
 def _fit_block(

@@ -57,7 +57,7 @@ class Chunk:
 
 def sigma_of(rows: Rows, of_channels: Numbers) -> Numbers:
     """Each voxel's own sigma, or else that of each channel, to broadcast as (channels, measurements, voxels)."""
-    return of_channels[:, None, None] if rows.sigma is None else rows.sigma.astype(float)[None, None]
+    return of_channels[:, None, None] * rows.relative_sigma.astype(float)
 
 
 class Quantity(NamedTuple):

@@ -16,7 +16,7 @@ from spinplan.core.scan import Scan
 from spinplan.core.status import Status
 from spinplan.declaration.model import INPUT, Model
 from spinplan.fitting.input_function.first_step import InputEstimate
-from spinplan.fitting.maps import Maps
+from spinplan.fitting.maps import Maps, OnBound
 from spinplan.io.images import read_image, write_image
 from spinplan.io.outputs import write_csv, write_json
 from spinplan.io.results.input_regions import load_region, write_first_step
@@ -30,6 +30,11 @@ STATUS_SIDECAR = {
     "Description": "Why a voxel has no estimate",
     "Units": "code",
     "Codes": {int(code): code.label for code in Status},
+}
+_QUALITY_SIDECARS = {
+    "snr": {"Description": "|S0| / sigma", "Units": ""},
+    "sigma": {"Description": "Standard deviation of the noise in one real channel of one coil", "Units": "a.u."},
+    "misfit": {"Description": "RMS distance from the fitted curve beyond noise, over sigma", "Units": ""},
 }
 #: The keys of a summary that tell how the data was read.
 _FACTS = ("data", "motion", "curves", "decision")
@@ -52,10 +57,15 @@ class _RegionRecord(FileRecord):
     sd: float | None
     median: float | None
     quartiles: tuple[float | None, float | None]
+    median_range: tuple[float | None, float | None] = (None, None)
+    mean_signal: float | None = None
+    mean_signal_sd: float | None = None
 
     def statistics(self) -> RegionStatistics:
         mean, sd, median, low, high = np.array([self.mean, self.sd, self.median, *self.quartiles], float).tolist()
-        return RegionStatistics(self.label, self.name, self.voxels, self.valid, mean, sd, median, (low, high))
+        least, most, *fit = np.array([*self.median_range, self.mean_signal, self.mean_signal_sd], float).tolist()
+        counts = self.voxels, self.valid
+        return RegionStatistics(self.label, self.name, *counts, mean, sd, median, (low, high), (least, most), *fit)
 
 
 class SavedFit(FileRecord):
@@ -70,7 +80,10 @@ class SavedFit(FileRecord):
     estimator: str
     noise: str
     sigma: list[float] | None
+    coils: float | None = None
     noise_source: str
+    pooled: bool = False
+    on_bounds: tuple[OnBound, ...] = ()
     maps: dict[str, object]
     known: dict[str, float | Literal["map"]]
     bounds: dict[str, tuple[float | None, float | None]] | None = None
@@ -93,7 +106,7 @@ class SavedFit(FileRecord):
 
     def noise_model(self) -> Noise:
         """The noise that the fit used."""
-        return named_noise(self.noise, self.sigma)
+        return named_noise(self.noise, self.sigma, coils=self.coils)
 
 
 def write_maps(folder: Path, maps: Maps) -> None:
@@ -103,8 +116,9 @@ def write_maps(folder: Path, maps: Maps) -> None:
     for name in maps:
         images[name] = maps[name], {"Description": name, "Units": maps.unit(name)}
         images[f"{name}_sd"] = maps.sd[name], {"Description": f"Standard error of {name}", "Units": maps.unit(name)}
-    if maps.snr is not None:
-        images["snr"] = maps.snr, {"Description": "|S0| / sigma", "Units": ""}
+    for name, values in (("snr", maps.snr), ("sigma", maps.noise_map), ("misfit", maps.misfit)):
+        if values is not None and name not in images:
+            images[name] = values, _QUALITY_SIDECARS[name]
     images["status"] = maps.status, STATUS_SIDECAR
 
     def write(name: str) -> None:
@@ -143,6 +157,9 @@ def load_maps(folder: str | Path, model: Model | None = None) -> Maps:
     def image(name: str) -> np.ndarray:
         return read_image(folder / f"{Path(name).name}.nii.gz").data
 
+    def optional(name: str) -> np.ndarray | None:
+        return image(name) if (folder / f"{name}.nii.gz").is_file() else None
+
     known = {name: np.full(status.data.shape, np.nan) if x == "map" else x for name, x in saved.known.items()}
     first_step = saved.first_step and _input_estimate(saved.first_step, folder, model)
     declared = {name: each.bounds for name, each in scan.model.parameters.items() if name in saved.maps}
@@ -155,7 +172,11 @@ def load_maps(folder: str | Path, model: Model | None = None) -> Maps:
         estimator=saved.estimator,
         noise=saved.noise_model(),
         noise_source=saved.noise_source,
-        snr=image("snr") if (folder / "snr.nii.gz").is_file() else None,
+        noise_map=optional("sigma"),
+        misfit=optional("misfit"),
+        snr=optional("snr"),
+        on_bounds=saved.on_bounds,
+        pooled=saved.pooled,
         known=known | ({INPUT: first_step.values[INPUT]} if first_step else {}),
         bounds=declared if saved.bounds is None else limits_of(saved.bounds),
         excluded=saved.excluded,

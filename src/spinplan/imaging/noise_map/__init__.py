@@ -1,0 +1,1 @@
+"""The noise of an image series, measured place by place. `survey` has the method."""

@@ -1,0 +1,77 @@
+"""What the voxels without signal show: how many coils a magnitude is made of, and the floor that they leave."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+#: Voxels are judged in so many bands of equal count, from the dimmest up, each with at least so many samples.
+_BANDS, _FEWEST_SAMPLES = 32, 400
+#: Air has under this share of the power of the bright voxels, which are those at this quantile.
+_DIM, _BRIGHT = 0.25, 0.998
+#: Air is equally strong in every measurement, but for ghosts. They may add this share of its power.
+GHOSTS = 0.15
+#: A mean is beyond chance at so many standard errors.
+_BEYOND_CHANCE = 3.5
+#: Rounding to whole numbers and a little filtering make one coil look like up to so many.
+_AS_GOOD_AS_ONE = 1.3
+
+
+class Air(NamedTuple):
+    """The dimmest voxels of an image, where they behave as noise.
+
+    Attributes:
+        coils: The number of coils whose sum of squares would scatter as much. It is far higher after denoising.
+        power: The mean square of each channel.
+        members: Their indices.
+    """
+
+    coils: float
+    power: np.ndarray
+    members: np.ndarray
+
+
+def find_air(sizes: np.ndarray, unevenness: float = GHOSTS) -> Air | None:
+    """The air among magnitudes (voxels, channels, measurements); None if the dimmest voxels hold a signal.
+
+    In air, each measurement's share of a voxel's energy follows a Dirichlet law whose parameter is the number of
+    coils. Those shares do not depend on the energy, so neither choosing dim voxels nor an uneven sigma biases it.
+    The mean power of a measurement may differ from that of the others by the fraction `unevenness`.
+    """
+    count = sizes.shape[2]
+    whole = np.flatnonzero(((sizes > 0) & (sizes < np.inf)).all(axis=(1, 2)))
+    bands = min(len(whole) * sizes.shape[1] * count // _FEWEST_SAMPLES, _BANDS)
+    if count < 2 or bands < 2:
+        return None
+    power = sizes[whole].astype(float) ** 2
+    level = power.mean(axis=2)
+    order = np.argsort(level.sum(axis=1), kind="stable")
+    bright, step = np.quantile(level.sum(axis=1), _BRIGHT), rounding_step(sizes)
+
+    found, coils = [], []
+    for band in np.array_split(order, bands):
+        shares = (power[band] / level[band, :, None]).reshape(-1, count)
+        variance = shares.var(axis=0, ddof=1).mean()
+        is_steady = abs(shares.mean(axis=0) - 1).max() < unevenness + _BEYOND_CHANCE * np.sqrt(variance / len(shares))
+        scatter = np.sqrt(variance * level[band].mean()) / 2
+        if not is_steady or level[band].sum(axis=1).mean() > _DIM * bright:
+            break
+        if scatter > step:  # Otherwise it is rounding that scatters.
+            found.append(band)
+            coils.append(((count - 1) / variance - 1) / count)
+    if not found:
+        return None
+    members, typical = np.concatenate(found), float(np.median(coils))
+    return Air(typical if typical > _AS_GOOD_AS_ONE else 1, np.median(level[members], axis=0), whole[members])
+
+
+def rounding_step(data: np.ndarray) -> float:
+    """The least difference between two values of real `data`: 1 for whole numbers, and next to nothing for floats."""
+    values = np.unique(data[:: data.size // 2**14 + 1])
+    steps = np.diff(values.astype(float))
+    # A few values, as of a noise-free curve, lie far apart without having been rounded.
+    return float(steps.min()) if (steps < 1.5 * steps.min(initial=np.inf)).sum() > 2 else 0.0
+
+
+def region_sigma(data: np.ndarray, dimensions: float) -> np.ndarray:
+    """The likeliest sigma of each channel of (voxels, channels, measurements) that hold noise alone."""
+    return np.asarray(np.sqrt(np.mean(np.abs(data) ** 2, axis=(0, 2), dtype=float) / dimensions))

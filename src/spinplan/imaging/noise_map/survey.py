@@ -1,0 +1,226 @@
+"""The noise map of an image series.
+
+A first look, with no model, sorts the voxels into air and tissue. `components` then takes the signal and the misfit
+out of each, and `field` smooths what is left into a map. Where a scanner has suppressed the air, tissue alone counts.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from spinplan.imaging.noise_map.air import rounding_step
+from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components
+from spinplan.imaging.noise_map.field import Cells, Lattice, merged
+from spinplan.imaging.noise_map.tiles import Tiles
+from spinplan.noise import Noise
+
+#: With so many measurements, the signal of a group leaves most components to noise, and no model is needed.
+#: More than the second number add time and little else.
+_MANY, _MOST_MEASUREMENTS = 12, 32
+#: A voxel is air unless noise alone has so much energy with this probability or less.
+_AIR = 1e-3
+#: The estimate depends on how near the floor the data is, and that on the estimate. It settles in so many rounds.
+_ROUNDS = 4
+#: Until then, and in the first look, the map is smoothed over so many cells.
+_ROUGH_WIDTH = 2
+#: Air was suppressed if its sigma is under this share of that in the tissue beside it, by so many standard errors.
+_SUPPRESSED, _BEYOND_CHANCE = 0.85, 2
+#: Rounding alone scatters by 0.29 of its step, and single precision by this share of the largest value.
+_ROUNDING, _SINGLE_PRECISION = 0.33, 1e-6
+
+
+class Curves(NamedTuple):
+    """Least-squares fits (voxels, channels, measurements), and the degrees of freedom that each takes of a channel.
+
+    A curve is NaN where the model does not predict it.
+    """
+
+    values: np.ndarray
+    unknowns: np.ndarray
+
+
+#: Fits the sampled voxels that have these indices.
+Pilot = Callable[[np.ndarray], Curves]
+
+
+class NoiseMap(NamedTuple):
+    """What a survey found.
+
+    Attributes:
+        sigma: The typical sigma of each channel, where the signal is.
+        relative: How each cell of the `lattice` differs from that; None if they are all alike.
+        freedom: The degrees of freedom behind the estimate.
+        sharing: The number of neighbouring voxels that share one draw of noise.
+        is_rounding: The data holds no noise beyond the rounding of its numbers.
+    """
+
+    sigma: np.ndarray
+    relative: np.ndarray | None
+    lattice: Lattice
+    freedom: float
+    sharing: float
+    is_rounding: bool
+
+    def relative_image(self, order: Literal["C", "F"]) -> np.ndarray | None:
+        """Each voxel's sigma over the typical one, flat; None if they are all alike."""
+        return None if self.relative is None else self.lattice.image(self.relative, order)
+
+
+class _Channel(NamedTuple):
+    tissue: list[Components]
+    air: list[Components]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A sample of an image series.
+
+    Attributes:
+        data: Real values or magnitudes, (voxels, channels, measurements), finite and not all zero in any voxel.
+        tiles: Where those voxels lie.
+        noise: The kind of noise that the data has.
+        usable: Which of the voxels that were given these are.
+    """
+
+    data: np.ndarray
+    tiles: Tiles
+    noise: Noise
+    usable: np.ndarray
+
+    @classmethod
+    def of(cls, data: np.ndarray, tiles: Tiles, noise: Noise) -> "Survey":
+        """A survey of those of the tiles' voxels that hold data."""
+        usable = np.flatnonzero(np.isfinite(data).all(axis=(1, 2)) & data.any(axis=(1, 2)))
+        return cls(data[usable].astype(float), tiles.take(usable), noise, usable)
+
+    def measure(self, pilot: Pilot | None, *, tissue: bool = True, air: bool = True) -> NoiseMap | None:
+        """The map from the `tissue`, the `air` or both; None if they cannot show it."""
+        if not len(self.data):
+            return None
+        first = self._first_look
+        if first is not None and first.is_rounding:
+            return first
+        is_air = self._is_air(first)
+        wants_model = self.data.shape[2] < _MANY or (~is_air).any(axis=1).sum() < GROUP
+        curves = self._fitted(pilot, is_air) if pilot and tissue and wants_model else None
+        channels = []
+        for channel, empty in enumerate(is_air.T):
+            in_tissue = self._tissue(channel, np.flatnonzero(~empty), curves) if tissue else []
+            channels.append(_Channel(in_tissue, self._plain(channel, np.flatnonzero(empty)) if air else []))
+        return self._settled(channels)
+
+    @cached_property
+    def _lattice(self) -> Lattice:
+        return Lattice.of(self.tiles)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return self.tiles.places[list(self.tiles.plane)].T.astype(float)
+
+    @cached_property
+    def _first_look(self) -> NoiseMap | None:
+        """From all voxels alike, with no model. Where signal fills every component, it errs high."""
+        everywhere = np.arange(len(self.data))
+        channels = [_Channel(self._plain(each, everywhere), []) for each in range(self.data.shape[1])]
+        return self._settled(channels, _ROUGH_WIDTH)
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.asarray(abs(self.data).max(axis=(1, 2)))
+
+    @cached_property
+    def _resolution(self) -> float:
+        """The sigma that the rounding of the numbers explains."""
+        return float(max(_ROUNDING * rounding_step(self.data), _SINGLE_PRECISION * self._sizes.max()))
+
+    def _is_air(self, found: NoiseMap | None) -> np.ndarray:
+        """For each voxel and channel."""
+        if found is None:
+            return np.zeros(self.data.shape[:2], bool)
+        relative = 1 if found.relative is None else found.relative.ravel()[self._lattice.cell, None]
+        most = chdtri(self.noise.dimensions * self.data.shape[2], _AIR)
+        return np.asarray(np.einsum("vck,vck->vc", self.data, self.data) < most * (found.sigma * relative) ** 2)
+
+    def _fitted(self, pilot: Pilot, is_air: np.ndarray) -> Curves:
+        curves = Curves(np.full(self.data.shape, np.nan), np.zeros(len(self.data)))
+        if len(which := np.flatnonzero(~is_air.all(axis=1))):
+            curves.values[which], curves.unknowns[which] = pilot(which)
+        return curves
+
+    def _plain(self, channel: int, members: np.ndarray) -> list[Components]:
+        """Groups with no model."""
+        if len(members) < FEWEST_WITHOUT_MODEL:
+            return []
+        step = -(-self.data.shape[2] // _MOST_MEASUREMENTS)
+        return [Components.of(members, self.data[:, channel, ::step], self._places)]
+
+    def _tissue(self, channel: int, members: np.ndarray, curves: Curves | None) -> list[Components]:
+        if curves is not None and len(fitted := members[np.isfinite(curves.values[members, channel]).all(axis=1)]):
+            if not self.tiles.plane:  # In a list, a voxel's neighbours are those with the same shape of curve.
+                fitted = fitted[_order_by_shape(curves.values[fitted, channel])]
+            data = self.data[:, channel]
+            return [Components.of(fitted, data, self._places, curves.values[:, channel], curves.unknowns)]
+        # With few measurements, only the smoothness of an image tells noise from differences between tissues.
+        return self._plain(channel, members) if self.tiles.plane or self.data.shape[2] >= _MANY else []
+
+    def _settled(self, channels: Sequence[_Channel], width: float | None = None) -> NoiseMap | None:
+        """The map under a kernel of this `width`; by default, of the one that suits the data."""
+        told = [index for index, each in enumerate(channels) if each.tissue or each.air]
+        if not told:
+            return None
+        sharing = self._sharing(channels[told[-1]])
+        sigma: list[np.ndarray | None] = [None] * len(told)
+        for _ in range(_ROUNDS if self.noise.has_floor else 1):
+            cells = [self._cells(channels[index], each, sharing) for index, each in zip(told, sigma, strict=True)]
+            if not all(each.weight.any() for each in cells):  # Exact data leaves exact zeros.
+                return NoiseMap(np.zeros(len(channels)), None, self._lattice, 0, 1, is_rounding=True)
+            levels = np.array([np.average(each.logarithm, weights=each.weight) for each in cells])
+            pooled = merged(Cells(each.logarithm - x, each.weight) for each, x in zip(cells, levels, strict=True))
+            local = pooled.smoothed(_ROUGH_WIDTH).ravel()[self._lattice.cell]
+            sigma = [np.exp((level + local) / 2) for level in levels]
+
+        width = width or pooled.best_width()
+        field = pooled.smoothed(width)
+        at_the_signal = np.average(field.ravel()[self._lattice.cell], weights=self._sizes)
+        relative = np.exp((field - at_the_signal) / 2) if np.isfinite(width) else None
+        # A channel that shows nothing, as one that is read as the input, is taken to be as noisy as the next.
+        typical = np.exp((np.interp(np.arange(len(channels)), told, levels) + at_the_signal) / 2)
+        freedom = min(each.freedom for each in cells)
+        return NoiseMap(typical, relative, self._lattice, freedom, sharing, typical[-1] <= self._resolution)
+
+    def _sharing(self, channel: _Channel) -> float:
+        (groups,) = channel.tissue or channel.air
+        return self.tiles.take(groups.members.ravel()).sharing(groups.residuals)
+
+    def _cells(self, channel: _Channel, sigma: np.ndarray | None, sharing: float) -> Cells:
+        def of(parts: list[Components]) -> Cells:
+            tallies = [
+                each.tally(self.noise, None if sigma is None else sigma[each.members], sharing) for each in parts
+            ]
+            return self._lattice.cells(tallies, sharing)
+
+        tissue = of(channel.tissue)
+        return merged([tissue, _unless_suppressed(of(channel.air), tissue)])
+
+
+def _unless_suppressed(air: Cells, tissue: Cells) -> Cells:
+    """If air is clearly quieter than the tissue beside it, only those of its cells that are noisier."""
+    if not air.weight.any() or not tissue.weight.any():
+        return air
+    beside = tissue.smoothed(1)
+    weight = 1 / (1 / np.maximum(air.weight, 1e-300) + 1 / tissue.near())
+    difference = np.average(air.logarithm - beside, weights=weight)
+    error = np.sqrt(1 / air.weight.sum() + 1 / tissue.weight.sum())
+    is_suppressed = difference + _BEYOND_CHANCE * error < 2 * np.log(_SUPPRESSED)
+    return air.only(air.logarithm > beside) if is_suppressed else air
+
+
+def _order_by_shape(curves: np.ndarray) -> np.ndarray:
+    """An order in which similar curves are neighbours, whatever their size."""
+    shapes = curves / np.maximum(np.linalg.norm(curves, axis=1, keepdims=True), 1e-300)
+    shapes = shapes - shapes.mean(axis=0)
+    return np.argsort(shapes @ np.linalg.svd(shapes[:: len(shapes) // 256 + 1], full_matrices=False)[2][0])
