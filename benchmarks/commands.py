@@ -22,6 +22,8 @@ COMMANDS = (
     "design pyruvate --prior kPL=0.03:0.11 --prior t0=0:8 --prior B1=0.8:1.2",
     "evaluate plan --estimator nls -o evaluation",
     "export plan -o scanner",
+    "export plan --pulseq -o sequence",
+    "export plan --pulseq --matrix 256,128,64 --fov 140,140,128 -o slab",
     "simulate plan -o phantom",
     "inspect phantom",
     "fit plan phantom -o maps",

@@ -8,6 +8,8 @@ import pypulseq as pp
 
 #: A shaped pulse is played in so many steps.
 STEPS = 20
+#: The noise of a sample. The images' tissue is about 0.1.
+SIGMA = 1e-5
 HEADER = """<?xml version="1.0"?><ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">
 <experimentalConditions><H1resonanceFrequency_Hz>128000000</H1resonanceFrequency_Hz></experimentalConditions>
 <encoding>
@@ -93,7 +95,7 @@ def play(sequence, spins):
         free(block, now, block.block_duration)
 
 
-def scan(path, spins, output, sigma=1e-7, readouts=None):
+def scan(path, spins, output, readouts=None):
     """Play a file into `output`, with two coils. The header has what an interpreter takes from the definitions."""
     sequence = read(path)
     x, y, z = sequence.definitions["Matrix"].astype(int)
@@ -103,7 +105,7 @@ def scan(path, spins, output, sigma=1e-7, readouts=None):
     with ismrmrd.Dataset(str(output)) as file:
         file.write_xml_header(HEADER.format(over * x, y, z, over * fov[0], fov[1], fov[2], x, fov[0]))
         for labels, dwell, samples in list(play(sequence, spins))[:readouts]:
-            data = np.outer([0.8, 0.6j], samples) + sigma * rng.normal(size=(2, len(samples), 2)) @ [1, 1j]
+            data = np.outer([0.8, 0.6j], samples) + SIGMA * rng.normal(size=(2, len(samples), 2)) @ [1, 1j]
             line = ismrmrd.Acquisition.from_array(data.astype(np.complex64), sample_time_us=1e6 * dwell)
             line.read_dir[:], line.phase_dir[:], line.slice_dir[:] = np.eye(3)
             counters = {

@@ -51,6 +51,10 @@ def bmctool_signals(path, pools=(), b0=0, b1=1):
     return signals.reshape(int(played.definitions["Measurements"]), -1).mean(axis=1)
 
 
+def time_of(signals, times):
+    return curve_fit(lambda time, size, decay: size * np.exp(-time / decay), times, signals, (signals[0], 45))[0][1]
+
+
 def fitted(plan, signals, **options):
     return sp.fit(plan, signals[None], noise=Gaussian(sigma=1e-5), **options)
 
@@ -175,6 +179,30 @@ def test_the_error_maps_agree_with_bmctool(tmp_path):
         row, column = np.unravel_index(abs(played).argmax(), played.shape)
         signals = bmctool_signals(tmp_path / "scan.seq", b0=B0[column], b1=B1[row])
         (times,) = result.plan.scan.settings.values()
-        (_, found), _ = curve_fit(lambda time, size, decay: size * np.exp(-time / decay), times, signals, (1, 45))
         assert abs(played[row, column]) > 0.05, model
-        assert played[row, column] == pytest.approx(found / 45 - 1, abs=0.015), model
+        assert played[row, column] == pytest.approx(time_of(signals, times) / 45 - 1, abs=0.015), model
+
+
+@pytest.mark.parametrize(
+    ("options", "error"), [({}, 0), ({"cycled": False}, 0.06), ({"cycled": False, "lines": 64}, 0.28)]
+)
+def test_phase_cycling_keeps_regrowth_out_of_a_thin_layer(tmp_path, options, error):
+    across = (np.arange(46) + 0.5) / 46 * 0.005 - 0.00125  # two voxels of 2.5 mm
+    layer = scanner.Spins(np.array([np.tile([-4e-4, 4e-4], 46), np.repeat(across, 2), np.zeros(92)]), 1.2, 0.045)
+    images = scanned(tmp_path, "t1rho", layer, matrix=(8, 64), fov=(20, 160, 5), **options)
+    assert time_of(abs(sp.read("t1rho", images).data[4, 32, 0]), [1, 47, 48]) / 45 - 1 == pytest.approx(
+        error, abs=0.005
+    )
+
+
+def test_the_noise_lines_give_the_sigma_of_a_combined_pair(loop):
+    assert np.nanmedian(sp.recon(loop / "raw.h5").sigma) == pytest.approx(scanner.SIGMA / np.sqrt(2), rel=0.05)
+
+
+def test_siemens_raw_data_takes_its_grid_and_times_from_the_sequence(data_dir, tmp_path):
+    definitions = "Spinplan 1\nMatrix 160 160 1\nFOV 0.1 0.1 0.004\nMeasurements 1\nPhaseCycled no\nSpinLockTime 0.02"
+    (tmp_path / "scan.seq").write_text(f"[DEFINITIONS]\n{definitions}\n\n")
+    by_header, by_sequence = (sp.recon(data_dir / "kspace/gre.dat", sequence=each) for each in (None, tmp_path))
+    np.testing.assert_array_equal(by_sequence.images, by_header.images)
+    np.testing.assert_allclose(by_sequence.affine[:3, :3], by_header.affine[:3, :3] * [0.5, 0.5, 1])
+    assert by_sequence.times == {"SpinLockTime": [0.02]}
