@@ -191,11 +191,12 @@ class Input:
             the first of two steps estimates.
         shared: The parameters that are common to all voxels too, and that the first step estimates.
         anchors: The parameters that a free curve can mimic. The first step holds them at their typical values.
-        initial: The parameters that are a level at the first frame, each with the channel that shows it. A fit frees
-            them if that frame is not empty.
+        initial: The parameters that are a level at the first frame, each with the channel that shows it. The signal
+            is linear in them.
         rates: The parameters that each scale one channel, with that channel. Zero is a proper value, about which
             estimates may scatter, and a channel that is too weak to see costs the voxel nothing.
         through_first_channel: The other channels are fed by the first, so a voxel where that is dark has no estimate.
+        alternative: The name of a model to turn to where the first step fails.
     """
 
     unit: str
@@ -206,6 +207,7 @@ class Input:
     initial: Mapping[str, str] = field(default_factory=dict)
     through_first_channel: bool = False
     rates: Mapping[str, str] = field(default_factory=dict)
+    alternative: str = ""
 
 
 @cache

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from spinplan.base.errors import InputError
 from spinplan.base.text import joined, number, with_unit
 from spinplan.core.roles import assign_roles
 from spinplan.core.scan import Scan
@@ -66,9 +67,13 @@ def fit_refined(
     suited = {place: each for place, each in enumerate(declared) if each.suits(played)}
     is_trained = isinstance(options.estimator, Network)  # for this very scan
     if is_trained or not (suited or open_settings(scan)):
-        return fit_scan(scan, data, options)
-    step = _Refining(scan, data, options, played, suited)
-    return step.follow(decision if decision and step.can_follow(decision) else step.decide())
+        maps = fit_scan(scan, data, options)
+    else:
+        step = _Refining(scan, data, options, played, suited)
+        maps = step.follow(decision if decision and step.can_follow(decision) else step.decide())
+    if maps.input and maps.input.failure:  # Only now, since a refinement may mend it.
+        raise InputError(maps.input.failure)
+    return maps
 
 
 @dataclass
@@ -136,7 +141,7 @@ class _Refining:
         if refinement.model:
             done = f"{refinement.model.name} was fitted in place of {self.scan.model.name}"
         else:
-            freed = [name for name in refinement.frees if name in maps]
+            freed = [name for name in refinement.frees if name in (*maps, *(maps.input.sd if maps.input else ()))]
             done = f"{joined(freed)} {'was' if len(freed) == 1 else 'were'} estimated"
         return f"{refinement.reason}, so {done}{self._change(maps)}. `as_named` turns this off."
 

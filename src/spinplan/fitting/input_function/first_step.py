@@ -10,6 +10,7 @@ import scipy
 
 from spinplan.base.engine import Array, compiled
 from spinplan.base.errors import InputError
+from spinplan.base.text import with_unit
 from spinplan.base.threads import one_blas_thread
 from spinplan.core.scan import Scan
 from spinplan.declaration.model import INPUT, Model
@@ -95,6 +96,23 @@ class InputEstimate:
     roots: Unknowns = field(default_factory=dict)
     at_bound: tuple[str, ...] = ()
 
+    @property
+    def failure(self) -> str | None:
+        """Why no map can rest on this estimate, and what to do; None if it is sound."""
+        model = self.region.scan.model
+        assert model.input is not None
+        stuck = [name for name in self.at_bound if name in model.input.shared]
+        if not stuck:
+            return None
+        name, declared = stuck[0], model.parameters[stuck[0]]
+        ended = with_unit(f"{float(self.values[name]):.3g}", declared.unit)
+        other = f"Fit {model.input.alternative}, which needs no first step. " if model.input.alternative else ""
+        return (
+            f"The first step failed: {name} ended at its bound of {ended}, so the {self.region.voxels:,} voxel(s) that "
+            f"give the input function do not follow the model. {other}If all voxels do share one input, choose one "
+            f'kind of tissue with `input_roi`, or give `known={{"{name}": {declared.centre:g}}}`.'
+        )
+
 
 def estimate_inputs(problem: FitProblem, regions: Sequence[InputRegion], parametric: bool) -> list[InputEstimate]:
     """Fit the regions together, each with its own input function and with one value of every shared parameter.
@@ -117,16 +135,23 @@ def estimate_inputs(problem: FitProblem, regions: Sequence[InputRegion], paramet
 
 
 def _start(problem: FitProblem, region: InputRegion, names: Sequence[str]) -> Unknowns:
-    """The best of a few values across the bounds. The signal is linear in the input, which is solved for each."""
+    """The best of a few values across the bounds.
+
+    The signal is linear in the input and in any levels at the first frame, which are solved for each.
+    """
     scan, weights = region.scan, region.weights(1)
+    assert scan.model.input is not None
+    levels = [name for name in names if name in scan.model.input.initial]
     values = candidates(problem, names, _STARTS)
     attempts = []
     for index in range(_STARTS):
         unknown = {name: np.asarray(values[name][index]) for name in names} | {INPUT: np.ones(scan.count)}
         _, slopes = _curves(scan.model, Gaussian(), unknown, region.known, scan.arrays, np.ones(scan.channels))
-        matrix = slopes[INPUT] * weights[:, None]
-        curve, misfit = scipy.optimize.nnls(matrix, region.data * weights, maxiter=100 * scan.count)
-        attempts.append((misfit, unknown | {INPUT: curve + _LIFT * curve.max()}))
+        matrix = np.column_stack([slopes[name] for name in (*levels, INPUT)]) * weights[:, None]
+        sizes, misfit = scipy.optimize.nnls(matrix, region.data * weights, maxiter=100 * scan.count)
+        sizes += _LIFT * sizes.max()
+        found = {name: np.asarray(size) for name, size in zip(levels, sizes, strict=False)}
+        attempts.append((misfit, unknown | found | {INPUT: sizes[len(levels) :]}))
     _, best = min(attempts, key=lambda attempt: attempt[0])
     if not best[INPUT].any():
         raise InputError("The region for the input function has no positive signal. Check `input_roi` and the data.")
@@ -157,7 +182,8 @@ class _JointFit:
         for unknown in starts:
             place = {}
             for name, values in unknown.items():
-                if self.places and name in problem.model.input.shared:
+                # Each experiment starts at its own time.
+                if self.places and name in problem.model.input.shared and name not in problem.model.input.initial:
                     place[name] = self.places[0][name]
                     continue
                 place[name] = len(start) + np.arange(values.size).reshape(values.shape)
@@ -191,8 +217,10 @@ class _JointFit:
         roots = {name: root[where] for name, where in place.items()} | {INPUT: self._jacobian(slopes, place) @ root}
         misfit = (self._curves(x, region, place)[0] - region.data)[region.weights(1) > 0]
         is_at_bound = np.minimum(x - self.lower, self.upper - x) < _AT_BOUND * self.scale
+        assert self.model.input is not None
+        levels = {name: float(unknown[name]) for name in self.model.input.initial if name in unknown}
         return InputEstimate(
-            region=region,
+            region=replace(region, known={**region.known, **levels}),  # for a joint fit that holds them
             values={name: np.asarray(value) for name, value in region.known.items()} | unknown | {INPUT: curve},
             sd={name: np.linalg.norm(each, axis=-1) for name, each in roots.items()},
             residual=float(np.linalg.norm(misfit) / np.linalg.norm(region.data)),

@@ -21,6 +21,8 @@ _CORRECTIONS, _UNEVEN_VOXELS = 3, 2048
 _SETTLED_NOISE, _SETTLED_PEAK = 0.3, 1e-4
 #: Well-perfused voxels have this share of the signal of nearly the strongest, among so many.
 _WELL_PERFUSED, _STRONGEST, _CONSIDERED = 1 / 3, 0.99, 65_536
+#: An estimate whose error is over this share of itself is worth less than the parameter's typical value.
+_UNSEEN = 0.3
 
 
 @dataclass(frozen=True)
@@ -46,21 +48,26 @@ class SharedInput(InputSource):
 
     def resolve(self, problem: FitProblem) -> ResolvedInput:
         region = InputRegion.of(problem, self.voxels)
-        found = self._estimate(problem, replace(region, known={**region.known, **self.held}))
+        region = replace(region, known={**region.known, **self.held})
+        found = estimate_inputs(problem, [region, *self.joint], self.parametric)[0]
+        if unseen := _unseen(problem, found):
+            problem = problem.knowing(unseen)
+            region = replace(region, known={**region.known, **unseen})
+            found = estimate_inputs(problem, [region, *self.joint], self.parametric)[0]
+        found = self._evened(problem, region, found)
         handed_on = self.handed_on
         if handed_on is None:
             handed_on = tuple(name for name in _shared(problem) if name not in problem.targets)
         second_step = _second_step(problem, found, handed_on)
         uncertainty = {name: root for name, root in found.roots.items() if name in second_step.known}
-        return ResolvedInput(second_step, found, uncertainty, self._notes(found))
+        return ResolvedInput(second_step, found, uncertainty, self._notes(found, unseen))
 
-    def _estimate(self, problem: FitProblem, region: InputRegion) -> InputEstimate:
-        """Fit the region's mean, less what the differences between its voxels add to it.
+    def _evened(self, problem: FitProblem, region: InputRegion, found: InputEstimate) -> InputEstimate:
+        """Fit the region's mean again, less what the differences between its voxels add to it.
 
         The mean of voxels with different rates is not the curve of any one rate. Fitted as if it were, a region whose
         rate varies by half biases every voxel by 5%.
         """
-        found = estimate_inputs(problem, [region, *self.joint], self.parametric)[0]
         noise = problem.sigma[:, None] / np.sqrt(region.voxels)
         settled = np.maximum(_SETTLED_NOISE * noise, _SETTLED_PEAK * np.nanmax(abs(region.mean)))
         taken = np.zeros_like(region.mean)
@@ -73,14 +80,16 @@ class SharedInput(InputSource):
             found = estimate_inputs(problem, [even, *self.joint], self.parametric)[0]
         return found
 
-    def _notes(self, found: InputEstimate) -> tuple[str, ...]:
+    def _notes(self, found: InputEstimate, unseen: Mapping[str, float]) -> tuple[str, ...]:
         region, model = found.region, found.region.scan.model
         assert model.input is not None
         source = f"The input function comes from {region.voxels:,} {self.description}voxels"
         if held := [f"{name} = {value:g}" for name, value in region.known.items() if name in model.input.anchors]:
             source += f", taken to have {joined(held)}; {model.amplitude} is relative to theirs"
-        at_bound = [f"In the first step, {name} ended at a bound. Give it with `known`." for name in found.at_bound]
-        return (f"{source}.", *at_bound)
+        notes = [f"{source}."]
+        notes += [f"Those voxels do not show {name}, so it was held at {value:.3g}." for name, value in unseen.items()]
+        stuck = [name for name in found.at_bound if name not in model.input.rates]
+        return (*notes, *(f"In the first step, {name} ended at a bound. Give it with `known`." for name in stuck))
 
 
 def well_perfused(voxels: Voxels) -> np.ndarray:
@@ -93,6 +102,16 @@ def well_perfused(voxels: Voxels) -> np.ndarray:
 def _shared(problem: FitProblem) -> tuple[str, ...]:
     assert problem.model.input is not None
     return tuple(name for name in problem.free if name in problem.model.input.shared)
+
+
+def _unseen(problem: FitProblem, found: InputEstimate) -> dict[str, float]:
+    """Typical values for the shared parameters of further channels that are too weak to show them."""
+    declared = {name: problem.model.parameters[name] for name in _shared(problem) if name not in problem.targets}
+    return {
+        name: parameter.centre
+        for name, parameter in declared.items()
+        if parameter.channel and (name in found.at_bound or found.sd[name] > _UNSEEN * found.values[name])
+    }
 
 
 def _second_step(problem: FitProblem, found: InputEstimate, shared: Sequence[str]) -> FitProblem:

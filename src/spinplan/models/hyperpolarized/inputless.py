@@ -10,6 +10,7 @@ from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Input, Parameter
 from spinplan.models.hyperpolarized import exchange
 from spinplan.models.hyperpolarized import quantities as shared
+from spinplan.models.hyperpolarized.late_start import LATE_START
 from spinplan.models.spoiled_gradient_echo import FlipScale
 
 #: A frame that shows less of the magnetisation than this, as a pulse under 0.06° does, says nothing about it.
@@ -46,7 +47,12 @@ _MEASURED = Input(
 )
 
 
-@model(name="pyruvate-inputless", reference="Khegai and others, 2014; Larson and others, 2018.", **shared.EXPERIMENT)
+@model(
+    name="pyruvate-inputless",
+    reference="Khegai and others, 2014; Larson and others, 2018.",
+    refinements=LATE_START,
+    **shared.EXPERIMENT,
+)
 def pyruvate_inputless(
     kPL: shared.ToLactate,
     kPB: shared.ToBicarbonate,

@@ -9,6 +9,7 @@ from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Input, Parameter
 from spinplan.models.hyperpolarized import exchange
 from spinplan.models.hyperpolarized import quantities as shared
+from spinplan.models.hyperpolarized.late_start import LATE_START
 from spinplan.models.hyperpolarized.quantities import RELAXATION
 from spinplan.models.spoiled_gradient_echo import FlipScale
 
@@ -20,12 +21,14 @@ _ARTERIAL = Input(
     initial={"P0": "pyruvate", **shared.PRODUCT_LEVELS},
     rates=shared.RATES,
     through_first_channel=True,
+    alternative="pyruvate-inputless",
 )
 
 
 @model(
     reference="Maidens J and others. Optimizing flip angles for metabolic rate estimation in hyperpolarized "
     "carbon-13 MRI.",
+    refinements=LATE_START,
     **shared.EXPERIMENT,
 )
 def pyruvate(

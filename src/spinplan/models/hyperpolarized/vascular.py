@@ -9,6 +9,7 @@ from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Input, Parameter
 from spinplan.models.hyperpolarized import exchange
 from spinplan.models.hyperpolarized import quantities as shared
+from spinplan.models.hyperpolarized.late_start import LATE_START
 from spinplan.models.spoiled_gradient_echo import FlipScale
 
 
@@ -35,7 +36,7 @@ _BLOOD = Input(
 )
 
 
-@model(name="pyruvate-vascular", reference="Bankson and others, 2015.", **shared.EXPERIMENT)
+@model(name="pyruvate-vascular", reference="Bankson and others, 2015.", refinements=LATE_START, **shared.EXPERIMENT)
 def pyruvate_vascular(
     kPL: shared.ToLactate,
     kPB: shared.ToBicarbonate,

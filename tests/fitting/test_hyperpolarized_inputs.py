@@ -1,0 +1,90 @@
+"""What labs bring, on simulations that share no code with the models, and on the toolbox's data."""
+
+import numpy as np
+import pytest
+
+import spinplan as sp
+from spinplan.noise import Gaussian
+from tests.fitting.bolus_simulation import curves, magnitudes
+
+THREE = sp.Scan(
+    "pyruvate-inputless", flip=[20, 30, 30], tr=3, count=20, channels=["pyruvate", "lactate", "bicarbonate"]
+)
+TWO = sp.Scan("pyruvate-inputless", flip=[20, 30], tr=3, count=20)
+SHARED = sp.Scan("pyruvate", flip=[20, 30], tr=3, count=20)
+
+
+def covered(maps, name, truth):
+    return np.mean((abs(maps[name] - truth) < 1.96 * maps.sd[name])[maps.status == 0])
+
+
+@pytest.mark.parametrize("model", ["pyruvate-inputless", pytest.param("pyruvate", marks=pytest.mark.long)])
+def test_an_absent_product_scatters_about_zero_and_costs_no_voxel(model):
+    scan = sp.Scan(model, **THREE.settings)
+    maps = sp.fit(scan, magnitudes(curves((0.02, 0)), 100, 2000))
+    assert (maps.status == 0).all()
+    assert maps["kPL"].mean() == pytest.approx(0.02, rel=0.01)
+    assert 0.4 < (maps["kPB"] < 0).mean() < 0.6
+    assert abs(maps["kPB"].mean()) < 0.25 * maps["kPB"].std()
+    assert covered(maps, "kPB", 0) > 0.94
+
+
+def test_magnitudes_at_the_papers_noise_are_unbiased_and_covered():
+    flips = np.degrees(np.arctan2(1, np.sqrt(np.arange(29, -1, -1))))
+    signal = curves((0.07,), [flips, flips], 2.0 * np.arange(30))
+    scan = sp.Scan("pyruvate-inputless", flip=flips, tr=2)
+    snr = sp.simulate(sp.Scan("pyruvate", flip=flips, tr=2), {})[0].max() / 153.65
+    maps = sp.fit(scan, magnitudes(signal, snr, 10_000))
+    assert maps["kPL"].mean() == pytest.approx(0.07, rel=0.003)
+    assert 0.94 < covered(maps, "kPL", 0.07) < 0.96
+
+
+def test_model_free_maps_are_free_of_the_floor_and_have_true_errors():
+    signal, times = curves((0.02, 0.01)), 3 * np.arange(20)
+    maps = sp.fit(THREE, magnitudes(signal, 100, 2000))
+    areas = signal.sum(axis=1)
+    expected = {"AUC_ratio": areas[1] / areas[0], "mean_time": signal[0] @ times / areas[0], "peak_SNR": 100}
+    for name, truth in (expected | {"AUC_ratio_bicarbonate": areas[2] / areas[0]}).items():
+        assert maps[name].mean() == pytest.approx(truth, rel=0.02)
+        assert maps[name].std() == pytest.approx(np.median(maps.sd[name]), rel=0.1)
+
+
+@pytest.mark.parametrize("scan", [TWO, pytest.param(SHARED, marks=pytest.mark.long)])
+def test_a_late_start_gives_the_right_rate(scan):
+    maps = sp.fit(scan, magnitudes(curves(arrival=-12), 100, 300, air=300))
+    assert np.median(maps["kPL"][:300]) == pytest.approx(0.02, rel=0.02)
+    assert "starts after the bolus" in maps.notes[0]
+
+
+def test_uneven_frames_and_a_slice_profile():
+    times = np.cumsum([0, *[1.5] * 12, *[4] * 7])
+    profile = np.exp(-(np.linspace(-1.5, 1.5, 15) ** 2))
+    scan = sp.Scan("pyruvate-inputless", flip=[20, 30], tr=np.diff(times, append=times[-1] + 4), profile=profile)
+    signal = curves(times=times, profile=profile)
+    maps = sp.fit(scan, signal, noise=Gaussian(sigma=1e-3))
+    assert maps["kPL"] == pytest.approx(0.02, rel=0.005)
+    areas = signal @ np.gradient(times)
+    assert maps["AUC_ratio"] == pytest.approx(areas[1] / areas[0], rel=0.01)
+
+
+def test_an_excluded_frame_reaches_no_map():
+    data = magnitudes(curves(), 200, 50)
+    whole = sp.fit(TWO, data, sigma=1)
+    data[..., 8] = 1e4
+    maps = sp.fit(TWO, data, sigma=1, exclude=[9])
+    for name in ("kPL", "AUC_ratio", "mean_time", "peak_SNR"):
+        np.testing.assert_allclose(maps[name], whole[name], rtol=0.02)
+
+
+def test_xepi_gives_the_toolboxs_kpl(data_dir):
+    data = np.loadtxt(data_dir / "xepi-kpl/kpl_fit.mat", skiprows=5, max_rows=2)
+    scan = sp.Scan("pyruvate-inputless", flip=[0.18462105, 1.3620738], units={"flip": "rad"}, tr=3)
+    maps = sp.fit(scan, data, known={"R1P": 1 / 45, "R1L": 0.02}, target=["kPL", "L0"], noise="gaussian")
+    assert maps["kPL"] == pytest.approx(0.01085307, rel=1e-4)
+
+
+@pytest.mark.long
+def test_a_failed_first_step_gives_no_maps(command, data_dir):
+    file = data_dir / "ucsf-13c/exp1_vfa.mat"
+    named = map(type(file), (f"{file}:pyr", f"{file}:lac", f"--set=flip={file}:flips_pyr,{file}:flips_lac"))
+    assert "Fit pyruvate-inputless" in command.refused("fit pyruvate --set tr=2 -o maps", *named)
