@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
+from spinplan.base.notes import headed
 from spinplan.cli import options
 from spinplan.cli.console import complain, say, show
 from spinplan.cli.groups import FitGroup, ReadGroup, ScanGroup
@@ -49,7 +50,8 @@ def batch(
         report=report,
     )
     for note, count in Counter(note for name in overview.fitted for note in overview.records[name].notes).items():
-        say(f"Note ({count} of {len(overview.fitted)} series): {note}")
+        kind, _, text = headed(note).partition(": ")
+        say(f"{kind} ({count} of {len(overview.fitted)} series): {text}")
     show(overview.summary(), overview.blocks(), json=json)
     causes = list(overview.failures.values())
     if len(causes) > 1 and len(set(causes)) == 1 and not overview.records and "--" in causes[0]:

@@ -73,7 +73,8 @@ class BrightVoxels:
             if name != INPUT and np.size(np.asarray(values)) > 1:
                 known[name] = np.reshape(np.asarray(values), maps.status.shape)[self.where]
         exclude = self.left_out if self.left_out.any() else None
-        return FitOptions(known=known, bounds=options.bounds, target=options.target, noise=maps.noise, exclude=exclude)
+        noise = maps.noise_options(self.where)
+        return FitOptions(known=known, bounds=options.bounds, target=options.target, exclude=exclude, **noise)
 
     def in_maps(self, maps: Maps) -> FittedSample:
         """These voxels in maps of the whole grid."""
@@ -106,7 +107,10 @@ class BrightVoxels:
             data = abs(data)
             curves = abs(curves)
         if sigma is not None:
+            sigma = sigma[:, None]
+            if maps.noise_map is not None:
+                sigma = sigma / sigma[0] * maps.noise_map[self.where][:, None, None]
             noise = Rician() if maps.noise.keeps_phase else maps.noise
-            expected = noise.mean(np.nan_to_num(curves) / sigma[:, None]) * sigma[:, None]
+            expected = noise.mean(np.nan_to_num(curves) / sigma) * sigma
             curves = np.where(np.isnan(curves), np.nan, expected)
         return np.asarray(data - curves).reshape(len(self), -1)

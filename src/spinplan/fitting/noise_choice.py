@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from spinplan.base.errors import InputError
+from spinplan.base.notes import WARNING
 from spinplan.core.simulation import reference_amplitude
 from spinplan.fitting.noise_level import count_coils, measure_noise
 from spinplan.fitting.options import FitOptions
@@ -95,7 +96,7 @@ def choose_noise(sample: VoxelSample, options: FitOptions) -> NoiseChoice:
         level = NoiseLevel("snr", given.sigmas(kind.scan.channels, reference_amplitude(kind.model, values)))
         sample = sample.at(sample.problem, level.sigma, None)
     if not level.gives_errors:
-        notes.append(_WITHOUT_ERRORS[level.source])
+        notes.append(WARNING + _WITHOUT_ERRORS[level.source])
     return NoiseChoice(sample, level, notes)
 
 

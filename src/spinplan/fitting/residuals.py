@@ -4,8 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spinplan.base.notes import MISFIT, WARNING
 from spinplan.core.scan import Scan
+from spinplan.core.simulation import predict
 from spinplan.core.status import Status
+from spinplan.declaration.quantities import Values
+from spinplan.fitting.advice import lone_fault, meaning, measurement_name, slopes_of
 from spinplan.fitting.solving import Solved
 from spinplan.fitting.voxel_sample import SampleFit
 from spinplan.fitting.voxels import Voxels
@@ -31,7 +35,7 @@ def mean_residuals(
     """The residuals in the shape of the caller's `scan`, of which these `measurements` were fitted."""
     chosen = voxels.sample(_VOXELS, status == Status.OK)
     if not len(chosen):
-        return Residuals(None, ("No voxel gave an estimate. The status map says why.",))
+        return Residuals(None, (f"{WARNING}No voxel gave an estimate. The status map says why.",))
     problem, block = solved.fitter.problem, voxels.take(chosen)
     fitted = SampleFit.of(solved.fitter, block, solved.estimates.take(chosen))
     sigma = block.sigmas(problem.sigma).T[:, None]
@@ -43,23 +47,37 @@ def mean_residuals(
     mean[:, measurements] = residuals.mean(axis=-1) / size / np.where(share_kept, share_kept, np.nan)
     error[:, measurements] = residuals.std(axis=-1) / size / np.sqrt(len(chosen))
     beyond_chance = abs(mean) - _BEYOND_CHANCE * error
-    notes: tuple[str, ...] = ()
-    if np.nanmax(beyond_chance) > _NOTABLE_SIGNAL + _NOTABLE_SIGMA * sigma.mean(axis=-1).max() / size:
-        channel, index = np.unravel_index(np.nanargmax(beyond_chance), mean.shape)
-        notes = (_note(scan, int(channel), int(index), mean[channel, index]),)
-    return Residuals(mean.reshape(scan.shape), notes)
+    if np.nanmax(beyond_chance) <= _NOTABLE_SIGNAL + _NOTABLE_SIGMA * sigma.mean(axis=-1).max() / size:
+        return Residuals(mean.reshape(scan.shape), ())
+
+    channel, index = map(int, np.unravel_index(np.nanargmax(beyond_chance), mean.shape))
+    channels = scan.model.channels
+    if channels:
+        advice = f"Check that the data is in the order {', '.join(channels)}."
+    elif not scan.model.input and (lone := _lone_fault(solved, block, fitted, residuals[0].T)) is not None:
+        index = int(measurements[lone])
+        left_out = sorted([index + 1, *(np.flatnonzero(np.isnan(mean[0])) + 1).tolist()])
+        advice = f"The others fit without it, so it may be faulty. `exclude={left_out}` leaves it out."
+    else:
+        advice = meaning(scan, mean[0], len(problem.free))
+    where = f"{channels[channel]} frame {index + 1}" if channels else measurement_name(scan, index)
+    return Residuals(mean.reshape(scan.shape), (_note(where, mean[channel, index], advice),))
 
 
-def _note(scan: Scan, channel: int, index: int, residual: float) -> str:
-    model = scan.model
-    where = f"measurement {index + 1}"
-    advice = "A faulty measurement, such as a first echo, can be left out with `exclude`."
-    if model.channels:
-        where = f"{model.channels[channel]} frame {index + 1}"
-        advice = f"Check that the data is in the order {', '.join(model.channels)}."
-    elif name := scan.main_setting:
-        where += f" ({name} = {scan.arrays[name][index]:g} {model.settings[name].unit})"
-    return (
-        f"Misfit: {where} lies {abs(residual):.0%} of the RMS signal {'above' if residual > 0 else 'below'} the fitted "
-        f"curves on average, so the model does not fully describe the data. {advice}"
-    )
+def _lone_fault(solved: Solved, block: Voxels, fitted: SampleFit, residuals: np.ndarray) -> int | None:
+    """The place, among the fitted measurements, of the one that is to blame for `residuals` (voxels, measurements)."""
+    problem = solved.fitter.problem
+    kept = np.ones(residuals.shape, bool) if block.kept is None else block.kept[:, 0]
+    used = np.flatnonzero(kept.any(axis=0))
+
+    def signals(values: Values) -> np.ndarray:
+        signal = predict(problem.scan, {**problem.known, **block.known, **values})[:, 0]
+        return np.asarray((abs(signal) if solved.fitter.folded else signal) * kept)[:, used]
+
+    place = lone_fault(residuals[:, used], slopes_of(signals, fitted.values))
+    return None if place is None else int(used[place])
+
+
+def _note(where: str, residual: float, advice: str) -> str:
+    side = "above" if residual > 0 else "below"
+    return f"{MISFIT}{where} lies {abs(residual):.0%} of the RMS signal {side} the fitted curves on average. {advice}"

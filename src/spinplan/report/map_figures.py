@@ -96,6 +96,7 @@ def residuals(result: Maps) -> Figure:
     if result.residuals is None:
         raise InputError("No voxel gave an estimate, so there are no residuals.")
     scan, rows = result.scan, 100 * np.atleast_2d(result.residuals)
+    name, settings, setting_label = abscissa(scan)
     figure, all_axes = panels(len(rows), height=2.3)
     for axes, channel, row in zip(all_axes, scan.model.channels or ("",), rows, strict=True):
         axes.bar(np.arange(1, len(row) + 1), row, color=colour(0), width=0.7)
@@ -103,7 +104,12 @@ def residuals(result: Maps) -> Figure:
         # A floor on the limits keeps a good fit looking like one.
         axes.set_ylim(np.array([-1.1, 1.1]) * np.max(abs(rows[np.isfinite(rows)]), initial=2))
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]))
-        name_axes(axes, f"{channel} frame" if channel else "measurement", "data − fit (%)")
+        label = f"{channel} frame" if channel else "measurement"
+        if name is not None:
+            numbers = [int(tick) for tick in axes.get_xticks() if 1 <= tick <= scan.count]
+            axes.set_xticks(numbers, [f"{each}\n{settings[each - 1]:.4g}" for each in numbers])
+            label += f", and its {setting_label}"
+        name_axes(axes, label, "data − fit (%)")
     return figure
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,9 +71,12 @@ class _DerivedImage(NamedTuple):
 
 
 def write_series(
-    staging: Path, series: BidsSeries, maps: Maps, root: Path, fingerprint: str, *, numbered: bool
+    staging: Path, series: BidsSeries, maps: Maps, root: Path, fingerprint: str, *, numbered: bool, **how: Any
 ) -> SeriesRecord:
-    """Write the maps of one series, their sidecars and its record. Only `numbered` regions keep their label."""
+    """Write the maps of one series, their sidecars and its record. Only `numbered` regions keep their label.
+
+    `how` holds the record's fields that tell how its model was chosen.
+    """
     summary, names = maps.summary(), _map_names(maps, series)
     scales = {name: factor(maps.unit(name), named.unit) for name, named in names.items()}
     provenance = _provenance(series, maps, summary, root)
@@ -103,13 +106,13 @@ def write_series(
         for row in rows
     ]
     record = SeriesRecord(
-        model=maps.scan.model.name,
         fingerprint=fingerprint,
         outputs={path.name: digest(path) for path in sorted(staging.iterdir())},
         unofficial=[named.suffix for named in names.values() if not named.standard],
         protocol=json_ready({key: summary[key] for key in ("settings", "known")}),
         statistics=statistics if numbered else [each.model_copy(update={"label": None}) for each in statistics],
         notes=list(maps.notes),
+        **how,
     )
     write_json(staging / record_name(series), record.model_dump())
     return record

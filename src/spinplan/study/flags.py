@@ -77,14 +77,14 @@ def _odd_protocols(records: Mapping[str, SeriesRecord]) -> Flags:
     if not records:
         return
     for key, what in (("settings", "settings"), ("known", "known parameters")):
-        texts = {name: _rounded_text(record.protocol.get(key)) for name, record in records.items()}
+        texts = {name: rounded_text(record.protocol.get(key)) for name, record in records.items()}
         usual = mode(texts.values())
         for name, text in texts.items():
             if text != usual:
                 yield name, f"Its {what} differ from the most common: {text}."
 
 
-def _rounded_text(values: object) -> str:
+def rounded_text(values: object) -> str:
     """Anything that JSON holds, as text without quotation marks and with its real numbers rounded."""
     rounded = json.loads(json.dumps(values), parse_float=lambda text: f"{float(text):.{_DIGITS}g}")
     return json.dumps(rounded).replace('"', "")

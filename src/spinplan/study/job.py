@@ -18,6 +18,7 @@ from spinplan.core.status import Status
 from spinplan.declaration.model import Model
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.problem import checked_bounds
+from spinplan.fitting.refining import Decision
 from spinplan.io.arrays import split_source
 from spinplan.io.nifti import beside, is_nifti
 from spinplan.io.results.input_regions import REGION_FILE
@@ -44,19 +45,23 @@ class SeriesJob:
     model: ModelOrPlan
     options: MappingOptions
 
-    def __call__(self, series: BidsSeries) -> Maps:
+    def __call__(self, series: BidsSeries, decision: Decision | None = None) -> Maps:
         """Fit one series. Without labels, the mask or the whole image is its one region."""
         job = self._filled(series)
         source = ModelSource(job.model, job.options.user_model)
         options, notes = _with_companions(job.options, series)
         acquisition = acquire(source, list(series.images), options, series.sidecars())
-        maps = fit_acquisition(source, acquisition, options)
+        maps = fit_acquisition(source, acquisition, options, decision)
         regions = maps.region_statistics
         if options.labels is None:
             fitted, names = maps.status != Status.OUTSIDE_MASK, {1: "image" if options.mask is None else "mask"}
             regions = {name: region_table(maps[name], fitted, names) for name in maps.targets}
         facts = {"mask": Path(options.mask).name if is_file(options.mask) else None, "seed": options.seed}
         return replace(maps, region_statistics=regions, facts={**maps.facts, **facts}, notes=(*notes, *maps.notes))
+
+    def named_model(self) -> Model:
+        """The model, before any refinement."""
+        return ModelSource(self.model, self.options.user_model).model
 
     def has_labels(self, series: BidsSeries) -> bool:
         """Whether the regions of this series are numbered ones."""

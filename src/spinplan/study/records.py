@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from spinplan import __version__
 from spinplan.base.errors import InputError
+from spinplan.fitting.refining import Decision
 from spinplan.io.text import read_json
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.folders import digest
@@ -38,7 +39,11 @@ class Statistic(BaseModel):
 
 
 class SeriesRecord(BaseModel):
-    """`outputs` holds the digest of each file, and `unofficial` the suffixes among them that BIDS lacks."""
+    """`outputs` holds the digest of each file, and `unofficial` the suffixes among them that BIDS lacks.
+
+    `model` is the one that was named. Series with the same `played` share a protocol. `own_decision` is what this
+    series alone calls for, and `decision` what its maps were fitted under.
+    """
 
     model: str
     fingerprint: str
@@ -47,6 +52,9 @@ class SeriesRecord(BaseModel):
     protocol: dict[str, Any]
     statistics: list[Statistic]
     notes: list[str]
+    played: str = ""
+    own_decision: Decision = Decision()
+    decision: Decision = Decision()
 
 
 def record_name(series: BidsSeries) -> str:

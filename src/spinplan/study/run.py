@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from itertools import chain
 from pathlib import Path
 
 from spinplan.base.errors import InputError
+from spinplan.base.notes import WARNING
 from spinplan.base.progress import announce, track
 from spinplan.base.signatures import takes_fields_of
 from spinplan.core.roles import target_names
@@ -16,13 +17,14 @@ from spinplan.io.tables.labels import read_labels
 from spinplan.study.companions import with_field_maps, with_regions
 from spinplan.study.conventions import Wanted
 from spinplan.study.dataset import BidsSeries, Study, find_study
+from spinplan.study.decisions import overruled
 from spinplan.study.derivative import check_owner, describe
 from spinplan.study.folders import withdraw
 from spinplan.study.job import SeriesJob
 from spinplan.study.overview import KIND, Overview, check_overview, write_overview
 from spinplan.study.records import SeriesRecord, current_record, load_record, recorded, without_folders
 from spinplan.study.task import Task
-from spinplan.study.workers import Workers
+from spinplan.study.workers import Outcomes, Workers
 from spinplan.workflows.fitting import MappingOptions
 from spinplan.workflows.given_values import is_file
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource
@@ -107,17 +109,28 @@ def _run(study: Study, task: Task, model: str, workers: Workers) -> Overview:
     faults = [(series, series.fault) for series in pending if series.fault]
 
     failures = {}
-    with workers.started(len(sound), announce) as run:
-        describe(task.output, study.root)
-        # Until the run ends there is no table or summary, so a study that was cut short does not look finished.
-        notes = [*study.notes, *withdraw(task.output, KIND), *_tidy(study, task.output)]
-        for series, outcome in track(chain(faults, run(task, sound)), "Fitting the study", len(pending)):
+    notes = list(study.notes)
+
+    def keep(outcomes: Outcomes, label: str, count: int) -> None:
+        for series, outcome in track(outcomes, label, count):
+            unchanged.discard(series.name)
             if isinstance(outcome, SeriesRecord):
                 records[series.name] = outcome
                 continue
             announce(f"Failed: {series.name}: {outcome}")
+            records.pop(series.name, None)
             failures[series.name] = without_folders(outcome, study.root, task.output)
-            notes += _cleared(series, task)
+            notes.extend(_cleared(series, task))
+
+    with workers.started(len(sound), announce) as run:
+        describe(task.output, study.root)
+        # Until the run ends there is no table or summary, so a study that was cut short does not look finished.
+        notes += [*withdraw(task.output, KIND), *_tidy(study, task.output)]
+        keep(chain(faults, run(task, sound)), "Fitting the study", len(pending))
+        decisions = {name: (records[name].own_decision, joint) for name, joint in overruled(records).items()}
+        again = [series for series in study.series if series.name in decisions and series.subject in study.chosen]
+        keep(run(replace(task, overruled=decisions), again), "Giving each protocol one model", len(again))
+    notes += _decision_notes(records)
 
     names = [series.name for series in study.series]
     return Overview(
@@ -128,6 +141,13 @@ def _run(study: Study, task: Task, model: str, workers: Workers) -> Overview:
         fitted=[name for name in names if name in records and name not in unchanged],
         notes=[*notes, *_gaps(study, records)],
     )
+
+
+def _decision_notes(records: dict[str, SeriesRecord]) -> Iterator[str]:
+    if count := sum(record.decision != record.own_decision for record in records.values()):
+        yield f"{count} series got the model that their protocol calls for as a whole, and not their own best."
+    if left := overruled(records):
+        yield f"{WARNING}{len(left)} series of other participants lack their protocol's model. Run them all again."
 
 
 def _cleared(series: BidsSeries, task: Task) -> list[str]:

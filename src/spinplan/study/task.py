@@ -1,14 +1,17 @@
 """The work of one series, as a worker does it."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import chdir, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError
+from spinplan.fitting.refining import Decision
 from spinplan.io.outputs import output_folder
 from spinplan.study.dataset import BidsSeries
+from spinplan.study.decisions import protocol_of
 from spinplan.study.derivative import write_page, write_series
 from spinplan.study.folders import withdraw
 from spinplan.study.job import SeriesJob
@@ -22,7 +25,8 @@ _ONE_AT_A_TIME = threading.Lock()
 class Task:
     """A job with its folders. `origin` is where the command ran, from which paths in its options start.
 
-    With `report`, each series gets a page.
+    With `report`, each series gets a page. `overruled` has, by name, the series that are fitted again: each with its
+    own decision, and that of its protocol.
     """
 
     job: SeriesJob
@@ -30,6 +34,7 @@ class Task:
     output: Path
     origin: Path
     report: bool
+    overruled: Mapping[str, tuple[Decision, Decision]] = field(default_factory=dict)
 
     def __call__(self, series: BidsSeries) -> SeriesRecord | str:
         """Fit a series and publish its maps. The result is their record, or why there are none."""
@@ -51,7 +56,15 @@ class Task:
         notes = self.withdraw(series)
         # Taken before the fit, so that a file which changes meanwhile is fitted again next time.
         taken = fingerprint(series, self.job)
-        maps = self.job(series)
+        own, joint = self.overruled.get(series.name, (None, None))
+        maps = self.job(series, joint)
+        model = self.job.named_model()
+        how = {
+            "model": model.name,
+            "played": protocol_of(model, maps),
+            "own_decision": own or Decision.of(maps),
+            "decision": joint or Decision.of(maps),
+        }
         if maps.failure:
             raise InputError(maps.failure)
         kept = [without_folders(as_options(note), self.root) for note in (*series.notes, *maps.notes)]
@@ -61,5 +74,5 @@ class Task:
             maps = replace(maps, notes=tuple(kept))
             if self.report:
                 write_page(staging, series, maps)
-            record = write_series(staging, series, maps, self.root, taken, numbered=self.job.has_labels(series))
+            record = write_series(staging, series, maps, self.root, taken, numbered=self.job.has_labels(series), **how)
         return record.model_copy(update={"notes": [*record.notes, *notes]})

@@ -8,11 +8,13 @@ import numpy as np
 from spinplan.analysis.comparison import Comparison
 from spinplan.base.errors import InputError
 from spinplan.fitting.maps import Maps
+from spinplan.fitting.model_choice import ModelChoice
 from spinplan.fitting.network import Network
 from spinplan.io.results.networks import write_network
 from spinplan.planning.evaluation import Evaluation
 from spinplan.planning.phantom import SimulatedPhantom
 from spinplan.planning.plan import Plan
+from spinplan.workflows.choosing import save_choice
 from spinplan.workflows.comparing import save_comparison
 from spinplan.workflows.designing import save_plan
 from spinplan.workflows.evaluating import save_evaluation
@@ -22,7 +24,7 @@ from spinplan.workflows.output import OutputOptions
 from spinplan.workflows.reconstructing import ReconstructedSeries, save_reconstruction
 from spinplan.workflows.simulating import save_phantom
 
-Result = Plan | Evaluation | SimulatedPhantom | Maps | Comparison | Export | ReconstructedSeries | Network
+Result = Plan | Evaluation | SimulatedPhantom | Maps | Comparison | ModelChoice | Export | ReconstructedSeries | Network
 
 
 def save(result: Result, folder: str | Path, affine: np.ndarray | None = None, *, report: bool = True) -> None:
@@ -35,7 +37,7 @@ def save(result: Result, folder: str | Path, affine: np.ndarray | None = None, *
         report: Also write report.html, where the verb has one.
     """
     where = OutputOptions(output=folder, report=report)
-    if affine is not None and isinstance(result, Maps | Comparison):
+    if affine is not None and isinstance(result, Maps | Comparison | ModelChoice):
         result = replace(result, affine=affine)
     match result:
         case Plan():
@@ -48,6 +50,8 @@ def save(result: Result, folder: str | Path, affine: np.ndarray | None = None, *
             save_maps(result, where)
         case Comparison():
             save_comparison(result, where)
+        case ModelChoice():
+            save_choice(result, where)
         case Export():
             save_export(result, where)
         case ReconstructedSeries():
