@@ -53,6 +53,7 @@ def exact_fit(fitted):
         known = {name: p.centre for name, p in scan.model.parameters.items() if name not in truth}
         status = np.zeros(next(iter(truth.values())).shape, np.uint8)
         found = {"estimates": truth, "sd": truth, "status": status, "targets": tuple(truth)[:1], "residuals": None}
+        found |= {"misfit": None, "noise_map": None}
         return replace(fitted[0], scan=scan, known=known, noise=noise, **found), sp.simulate(scan, truth, noise=noise)
 
     return made

@@ -8,6 +8,7 @@ import spinplan as sp
 from spinplan.cli import main
 from spinplan.report import comparison_page, embedding, fit_page
 from spinplan.report.colours import palette
+from spinplan.report.layout import Layout
 
 HOSTILE = "</script><b id=planted>$\\x$ <!--"
 
@@ -85,6 +86,30 @@ def test_an_affine_puts_anterior_up_and_right_on_the_left(show, fitted):
     assert named(tab) == (10, 9, 1)
     assert_shows_the_voxel_it_names(tab, *fitted)
     assert tab.locator(".side").all_inner_texts()[:2] == ["R", "A"]
+
+
+@pytest.mark.parametrize(
+    ("grid", "spacing", "shape", "sides"),
+    [
+        ((80, 512, 512), (1.5, 0.3, 0.3), (80, 512, 512), ("A", "S")),
+        ((256, 10, 256), (1, 1, 1), (10, 256, 256), ("R", "S")),
+        ((176, 256, 256), (1, 1, 1), (256, 256, 176), ("R", "A")),
+        ((256, 128, 64), (0.5, 1, 0.6), (64, 128, 256), ("R", "A")),
+    ],
+)
+def test_slices_are_those_that_were_scanned(grid, spacing, shape, sides):
+    layout = Layout.of(grid, np.diag([*spacing, 1]))
+    assert (layout.shape, layout.sides) == (shape, sides)
+
+
+def test_the_noise_and_the_misfit_are_shown_and_read(show, fitted):
+    maps, data = fitted
+    ramp = np.linspace(0.5, 2, 360).reshape(12, 10, 3)
+    tab = show(fit_page(replace(maps, noise_map=ramp, misfit=2 * ramp), data))
+    assert tab.locator("figcaption").all_inner_texts()[-2:] == ["misfit (× sigma)", "noise (sigma)"]
+    click(tab, 7, 2, (12, 10))
+    read = [float(text) for text in tab.locator("#readings td + td").all_inner_texts()[-2:]]
+    assert read == pytest.approx([2 * ramp[7, 2, 1], ramp[7, 2, 1]], rel=1e-3)
 
 
 def test_thinning_is_declared_and_never_lends_a_voxel_the_curve_of_another(show, fitted, monkeypatch):

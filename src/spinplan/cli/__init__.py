@@ -22,6 +22,7 @@ VERBS = {
     "inspect": "Show what is recognised in scanner files.",
     "recon": "Reconstruct Cartesian k-space by SENSE.",
     "batch": "Fit every subject of a BIDS study.",
+    "app": "Plan scans and look through maps in a local page.",
     "models": "List the signal models.",
     "reproduce": "Reproduce the two papers that spinplan implements.",
 }

@@ -61,20 +61,23 @@ class Anatomy:
             raise Unmatched("the data is not an image")
         if image.ndim < 2 or np.prod(image.shape[3:]) > 1:
             raise Unmatched(f"its shape, {image.shape}, is not that of one slice or one volume")
-        volume = image.reshape((*image.shape, 1)[:3])
+        across = layout.axes[0]
+        is_placed = affine is not None and image_affine is not None
+        volume = image.reshape(image.shape[:3]) if image.ndim > 2 else np.expand_dims(image, 2 if is_placed else across)
         grid = np.array((*layout.grid, 1)[:3])
         if affine is not None and image_affine is not None:
             transform = np.linalg.pinv(image_affine) @ affine
-        elif volume.shape[2] == grid[2] or (volume.shape[2] == 1 and len(shown) == 1 and layout.axes[0] == 2):
-            scale = np.array([*(volume.shape / grid)[:2], 1])
+        elif volume.shape[across] == grid[across] or volume.shape[across] == len(shown) == 1:
+            scale = volume.shape / grid
+            scale[across] = 1
             transform = np.diag([*scale, 1])
             transform[:3, 3] = (scale - 1) / 2  # so that the edges coincide, and not the centres of the first voxels
-            if volume.shape[2] != grid[2]:
-                transform[2, 3] = -(shown[0] % grid[2])
+            if volume.shape[across] != grid[across]:
+                transform[across, 3] = -(shown[0] % grid[across])
         else:
             raise Unmatched(
-                f"it has {counted(volume.shape[2], 'slice')} and the maps have {grid[2]}, with no geometry to match "
-                "them by. Choose one for each slice of the maps, with `anatomy_slices`"
+                f"it has {counted(volume.shape[across], 'slice')} and the maps have {grid[across]}, with no geometry "
+                "to match them by. Choose one for each slice of the maps, with `anatomy_slices`"
             )
         placed = cls(layout, Layer("anatomy", volume, "gray", window(volume, share=SHOWN_SHARE)), transform)
         if not any(np.isfinite(placed.picture(index, 1)).any() for index in (*shown, *range(layout.shape[0]))):

@@ -48,6 +48,11 @@ def filled(template: str, **values: object) -> str:
     return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
 
 
+def blocks_html(blocks: Sequence[Block], notes: Sequence[str] = ()) -> str:
+    """Any `notes`, then sentences and tables, as a page has them. `blocks.css` styles them."""
+    return filled("fragment.html", blocks=blocks, notes=notes).strip() if blocks or notes else ""
+
+
 def render(
     title: str, headline: str, notes: Sequence[str], sections: Sequence[Section], methods: Methods, command: str | None
 ) -> str:

@@ -15,6 +15,8 @@ from spinplan.report.layout import Layout
 _FLAT = 1e-5
 #: Where a map fades another, voxels fainter than this are mostly noise, which must not set the limits.
 _FAINT = 0.25
+#: The colours of the misfit reach at least this many sigma, so that a good fit looks dark.
+_CLEAR_MISFIT = 3.0
 #: So many values settle the limits and the histogram of a map, and a tenth of them still do.
 _SAMPLED = 200_000
 #: The share of an image's values that its grey scale spans. The few brightest would darken the rest.
@@ -138,8 +140,14 @@ def fit_views(maps: Maps) -> Views:
 
 
 def fit_checks(maps: Maps, data: np.ndarray | None) -> dict[str, Layer]:
-    """What a fit can be checked by: the acquired "image", which no mask has cut, if there is `data`."""
-    return {} if data is None else {"image": _brightest(maps, data)}
+    """What a fit can be checked by, where it has them: the "image", which no mask has cut, "misfit" and "sigma"."""
+    checks = {} if data is None else {"image": _brightest(maps, data)}
+    if maps.misfit is not None:
+        high = max(window(in_regions(maps.misfit, maps.labels), 0)[1], _CLEAR_MISFIT)
+        checks["misfit"] = Layer("misfit (× sigma)", maps.misfit, "inferno", (0, high))
+    if maps.noise_map is not None:
+        checks["sigma"] = Layer("noise (sigma)", maps.noise_map, "cividis", window(maps.noise_map, 0))
+    return checks
 
 
 def comparison_views(comparison: Comparison) -> Views:

@@ -4,9 +4,15 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from matplotlib.path import Path
+from numpy.typing import ArrayLike
 
 #: Where each world axis points.
 _SIDES = "RAS"
+#: Voxels that are this much longer one way are the slices of a scan; less may be rounding or a rectangular matrix.
+_THICKER = 1.4
+#: A grid that is this many times shorter one way is a slab.
+_FLATTER = 3
 
 
 @dataclass(frozen=True)
@@ -31,15 +37,15 @@ class Layout:
 
     @classmethod
     def of(cls, grid: tuple[int, ...], affine: np.ndarray | None = None) -> "Layout":
-        """Slices along the third axis: as a radiologist views them with an `affine`, else with the first axis down.
+        """With an `affine`, the slices as they were scanned and as a radiologist views them. Without, slices along the
+        third axis, with the first axis down.
 
         Further axes give more slices, and a plain list of voxels is wrapped into rows.
         """
         if len(grid) < 2:
             return cls(grid)
         lengths = (*grid, 1)[:3]
-        # A single slice is shown face on, whichever axis it lies across.
-        across = lengths.index(1) if lengths.count(1) == 1 else 2
+        across = _slice_axis(lengths, affine)
         down, along = (axis for axis in range(3) if axis != across)
         if affine is None:
             return cls(grid, (across, down, along))
@@ -78,6 +84,18 @@ class Layout:
         along_each = np.indices(self.grid, sparse=True)
         return tuple(self.picture(np.broadcast_to(each, self.grid), index, fill=-1) for each in along_each)
 
+    def enclosed(self, index: int, corners: ArrayLike) -> np.ndarray:
+        """A mask on the grid, of the pixels of one slice whose centres lie in a polygon.
+
+        Its `corners` (N, 2) are distances along and down the picture from its upper left corner, in pixels.
+        """
+        voxels = self.voxels(index).ravel()
+        down, along = np.indices(self.shape[1:]).reshape(2, -1) + 0.5
+        is_inside = Path(np.asarray(corners, float)).contains_points(np.column_stack([along, down]))
+        mask = np.zeros(self.grid, bool)
+        mask.flat[voxels[is_inside & (voxels >= 0)]] = True
+        return mask
+
     def occupancy(self, present: np.ndarray) -> np.ndarray:
         """How many pixels of each slice show a voxel that is `present`, which is a mask on the grid."""
         return self._stack(present, False).sum(axis=(2, 3)).ravel()
@@ -97,6 +115,20 @@ class Layout:
             values = np.append(values, np.full(missing, fill))
         volume = np.flip(np.reshape(values, (*self._lengths, -1)), self.flipped)
         return volume.transpose(3, *self.axes)[..., :: self.step, :: self.step]
+
+
+def _slice_axis(lengths: tuple[int, ...], affine: np.ndarray | None) -> int:
+    """The third axis, unless another is plainly that of the slices, as for a sagittal scan that is stored as RAS."""
+    if lengths.count(1) == 1:
+        return lengths.index(1)
+    if affine is None:
+        return 2
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    thin, middle, thick = np.argsort(spacing)
+    if spacing[thick] > _THICKER * spacing[middle] and lengths[thick] < min(lengths[thin], lengths[middle]):
+        return int(thick)
+    short, next_shortest, _ = np.argsort(lengths)
+    return int(short) if _FLATTER * lengths[short] <= lengths[next_shortest] else 2
 
 
 def central(occupancy: np.ndarray) -> int:

@@ -14,7 +14,8 @@ from spinplan.analysis.comparison import Comparison
 from spinplan.analysis.scores import RegionStatistics
 from spinplan.analysis.tables import comparison_blocks
 from spinplan.base.arguments import as_options
-from spinplan.base.text import Block, TextTable, counted, joined, labelled, number, percent, with_unit
+from spinplan.base.text import LONGEST_LIST, Block, TextTable, counted, joined, labelled, number, percent, with_unit
+from spinplan.core.measurement_table import measurement_tables
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
 from spinplan.planning.curves import NUDGE, DesignCurves
@@ -34,8 +35,6 @@ _TIMINGS = {
     "repeated": "The bound in typical tissue, if the whole scan is run one to four times.",
     "stopped": "The bound in typical tissue, if the scan is stopped early.",
 }
-#: A setting with up to so many values is listed whole in a table.
-_LONGEST_SETTING = 64
 #: A headline names up to so many regions. Of more, it names the lowest and the highest.
 _MOST_NAMED = 4
 
@@ -211,9 +210,13 @@ def _assumptions(summary: Mapping[str, Any]) -> Section:
 def _data_tables(maps: Maps, summary: Mapping[str, Any]) -> list[TextTable]:
     read = {key: value for key, value in summary.get("data", {}).items() if value not in (None, "", [])}
     facts = [[key.replace("_", " "), _text(value)] for key, value in read.items()]
+    scan, model = maps.scan, maps.scan.model
     for name, values in summary["settings"].items():
-        facts.append([labelled(name, maps.scan.model.units[name]), methods.setting_text(values, _LONGEST_SETTING)])
+        facts.append([labelled(name, model.units[name]), methods.setting_text(values, LONGEST_LIST)])
+    scheduled = {name: x for name, x in scan.settings.items() if name in model.scheduled_settings}
+    shared = {name: x for name, x in scheduled.items() if name not in scan.by_slice}
     tables = [TextTable("What was fitted", ["quantity", "value"], facts)]
+    tables += measurement_tables(shared, model.units, model.channels)
     if motions := summary.get("motion"):
         rows = [[str(index), *_motion_cells(motion)] for index, motion in enumerate(motions, 1)]
         tables.append(TextTable("Motion that was corrected", ["measurement", "shift (mm)", "rotation (°)"], rows))

@@ -1,5 +1,6 @@
 """The data of single voxels beside their fitted curves."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +18,8 @@ from spinplan.report.layers import sample
 
 #: The points on a smooth curve.
 _POINTS = 32
+#: The curves of so many voxels take some tens of megabytes.
+_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,12 @@ class Traces:
                 curves = abs(curves)
         is_good = np.ravel(maps.status[where]) == Status.OK
         return data, np.where(is_good[:, None, None], curves, np.nan)
+
+    def mean(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means (channels, points) of what `at` gives for some good voxels."""
+        parts = np.array_split(voxels, math.ceil(len(voxels) / _AT_ONCE))
+        data, curves = zip(*([each.sum(axis=0) for each in self.at(part)] for part in parts), strict=True)
+        return np.sum(data, axis=0) / len(voxels), np.sum(curves, axis=0) / len(voxels)
 
     @cached_property
     def _is_magnitude(self) -> bool:
