@@ -12,6 +12,7 @@ from .core.scan import Scan as Scan
 from .core.simulation import simulate as simulate
 from .core.status import Status as Status
 from .declaration.decorator import model as model
+from .declaration.departure import Departure as Departure
 from .declaration.model import Model as Model
 from .declaration.model import ModelOptions as ModelOptions
 from .declaration.quantities import Derived as Derived

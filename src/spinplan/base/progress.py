@@ -30,6 +30,12 @@ def track(steps: Iterable[T], label: str, total: int | None = None) -> Iterator[
         listener.set(tell)
 
 
+def begin(label: str) -> None:
+    """Tell the listener that work has begun whose length is not known."""
+    if tell := listener.get():
+        tell(label, 0, None)
+
+
 def announce(message: str) -> None:
     """Pass a message to the audience, if there is one."""
     if tell := audience.get():

@@ -7,8 +7,9 @@ from cyclopts import Parameter
 
 from spinplan.cli import options, parsing
 from spinplan.cli.console import show
-from spinplan.cli.groups import ScanGroup, TissueGroup
+from spinplan.cli.groups import ScanGroup
 from spinplan.cli.options import Many, option
+from spinplan.cli.planning_groups import PilotImagesGroup, WholeErrorGroup
 from spinplan.planning import scan_time
 from spinplan.planning.options import SearchOptions
 from spinplan.planning.tables import plan_blocks, tradeoff_table
@@ -29,7 +30,8 @@ def design(
     *,
     vary: Annotated[Many, option("NAME=LO:HI[:STEP] or NAME=LIST: a setting to choose, and its allowed values.")] = (),
     scan: ScanGroup = ScanGroup(),
-    tissue: TissueGroup = TissueGroup(),
+    tissue: WholeErrorGroup = WholeErrorGroup(),
+    images: PilotImagesGroup = PilotImagesGroup(),
     choices: SearchGroup = SearchGroup(),
     include: Annotated[Many, option("NAME=VALUES: measurements that the schedule must have.")] = (),
     add: Annotated[int | None, option("Add this many to a plan, or to the included measurements.")] = None,
@@ -46,6 +48,7 @@ def design(
         model,
         **scan.arguments(),
         **tissue.arguments(),
+        **images.arguments(),
         **vars(choices),
         vary=parsing.ranges(vary),
         include=parsing.settings(include, "--include"),

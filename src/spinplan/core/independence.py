@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from spinplan.base.engine import Array, compiled
-from spinplan.core.settings import prepared
+from spinplan.core.settings import precomputed, prepared
 from spinplan.declaration.model import IN_EVERY_SLICE, Model
 from spinplan.declaration.quantities import Parameter, Setting, Values
 
@@ -59,7 +59,7 @@ def _example_settings(model: Model) -> dict[str, np.ndarray]:
         spread = (usual, 2 * (usual or 1)) if name in model.listed_settings else (usual, usual)
         values = rng.uniform(*(setting.limits or spread), setting.shape(model.channel_count, _MEASUREMENTS))
         settings[name] = prepared(model, name, np.asarray(values), _MEASUREMENTS)
-    return settings
+    return {**settings, **precomputed(model, settings, _MEASUREMENTS)}
 
 
 def _usual_value(setting: Setting) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from spinplan.base.engine import Array
 from spinplan.base.errors import InputError, choose
 from spinplan.base.formula import calculate
+from spinplan.declaration.departure import Departure
 from spinplan.declaration.quantities import (
     Derived,
     Input,
@@ -75,6 +76,7 @@ class ModelOptions:
         tabulate: The function is costly, so a fit interpolates it from a table that it builds once for the scan.
             That works where one to three bounded parameters besides the amplitude differ between voxels.
         caveat: What every fit says that it assumed.
+        departures: The usual ways in which real tissue departs from it, by name. Every plan gives the shift under each.
         reference: The publication to cite.
     """
 
@@ -92,6 +94,7 @@ class ModelOptions:
     refinements: Sequence[Refinement] = ()
     tabulate: bool = False
     caveat: str = ""
+    departures: Mapping[str, Departure] = field(default_factory=dict)
     reference: str = ""
 
 
@@ -200,7 +203,9 @@ class Model(ModelOptions):
     def is_prepared_whole(self) -> bool:
         """Whether something is worked out from the whole schedule, so that no measurement can be had alone."""
         listed = [self.settings[name] for name in self.listed_settings]
-        return bool(self.precomputed) or any(each.prepare or each.multiples for each in listed)
+        of_schedule = {*self.listed_settings, "count"}
+        needs_schedule = any(of_schedule & set(arguments_of(each.function)) for each in self.precomputed.values())
+        return needs_schedule or any(each.prepare or each.multiples for each in listed)
 
     def playable(self, settings: Values) -> np.ndarray:
         """Whether each measurement meets what the model requires."""

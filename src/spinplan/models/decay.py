@@ -1,4 +1,4 @@
-"""Transverse and rotating-frame relaxation: one decay law, and its two-pool and stretched forms."""
+"""Transverse and rotating-frame relaxation: one decay law, and its two-pool, fluid and stretched forms."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from spinplan.base.engine import Array
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Parameter, Setting
+from spinplan.models import departures
 from spinplan.noise import Complex
 
 Amplitude = Annotated[Array, Parameter("a.u.", amplitude=True)]
@@ -29,7 +30,7 @@ def decay(time: Array, rate: Array) -> Array:
     return jnp.exp(-time * rate)
 
 
-@model(count=3, **KNEE)
+@model(count=3, departures=departures.of_spin_lock(lambda T1rho: T1rho), **KNEE)
 def t1rho(S0: Amplitude, T1rho: CartilageT1rho, tsl: SpinLockTime) -> Array:
     """Relaxation time under a spin lock.
 
@@ -38,7 +39,7 @@ def t1rho(S0: Amplitude, T1rho: CartilageT1rho, tsl: SpinLockTime) -> Array:
     return S0 * decay(tsl, 1 / T1rho)
 
 
-@model(count=3, **KNEE)
+@model(count=3, departures=departures.of_spin_lock(lambda R1rho: 1000 / R1rho), **KNEE)
 def r1rho(
     S0: Amplitude,
     R1rho: Annotated[Array, Parameter("1/s", bounds=(0.2, 2000), typical=(1000 / 70, 1000 / 20), reciprocal=True)],
@@ -68,6 +69,21 @@ def t1rho_biexp(
     return signal * jnp.where(T1rho_short <= T1rho_long, 1, jnp.nan)
 
 
+@model(name="t1rho-fluid", count=5, **{**KNEE, "noise": Complex(snr=176.8)})
+def t1rho_fluid(
+    S0: Amplitude,
+    T1rho: CartilageT1rho,
+    fluid_fraction: Annotated[Array, Parameter("", bounds=(0, 0.9), typical=(0.05, 0.15), nuisance=True)],
+    T1rho_fluid: Annotated[Array, Parameter("ms", bounds=(100, 10_000), default=500)],
+    tsl: LongSpinLockTime,
+) -> Array:
+    """Relaxation time under a spin lock, in a voxel that holds a share of fluid.
+
+    S0 ((1 − fluid_fraction) exp(−tsl / T1rho) + fluid_fraction exp(−tsl / T1rho_fluid))
+    """
+    return S0 * ((1 - fluid_fraction) * decay(tsl, 1 / T1rho) + fluid_fraction * decay(tsl, 1 / T1rho_fluid))
+
+
 @model(name="t1rho-stretched", count=6, **{**KNEE, "noise": Complex(snr=176.8)})
 def t1rho_stretched(
     S0: Amplitude,
@@ -83,7 +99,7 @@ def t1rho_stretched(
     return S0 * decay(jnp.exp(beta * (jnp.log(jnp.maximum(tsl, 1e-300)) - jnp.log(T1rho))), jnp.ones(()))
 
 
-@model(count=4, played_by={"te": "T2 preparation"})
+@model(count=4, departures=departures.of_decay(lambda T2: T2), played_by={"te": "T2 preparation"})
 def t2(
     S0: Amplitude,
     T2: Annotated[Array, Parameter("ms", bounds=(0.5, 10_000), typical=(30, 120))],

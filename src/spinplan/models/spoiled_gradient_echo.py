@@ -8,6 +8,7 @@ from spinplan.base.engine import Array
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.models.decay import Amplitude, decay
+from spinplan.models.departures import WRONG_FLIP
 from spinplan.models.inversion_recovery import TissueT1
 from spinplan.noise import Complex
 
@@ -22,7 +23,14 @@ _PERFECT_SPOILING = (
 )
 
 
-@model(name="t1-vfa", count=2, noise=Complex(snr=1000), duration="tr / 1000", caveat=_PERFECT_SPOILING)
+@model(
+    name="t1-vfa",
+    count=2,
+    noise=Complex(snr=1000),
+    duration="tr / 1000",
+    caveat=_PERFECT_SPOILING,
+    departures=WRONG_FLIP,
+)
 def t1_vfa(
     S0: Amplitude,
     T1: TissueT1,

@@ -22,6 +22,7 @@ from spinplan.core.simulation import predict, with_derived
 from spinplan.declaration.quantities import Values
 from spinplan.noise import Level
 from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.bias.as_fitted import as_fitted
 from spinplan.planning.evaluation import Evaluation, bound_at
 from spinplan.planning.objective import TissuePoints
 from spinplan.planning.plan import Plan
@@ -85,9 +86,10 @@ class DesignCurves:
     def of(cls, result: Plan | Evaluation) -> "DesignCurves":
         """For a plan or an evaluation, beside its alternatives."""
         others = {name: other.scan for name, other in result.alternatives.items()}
+        assumptions = as_fitted(result.assumptions)
         if isinstance(result, Evaluation):
-            return cls({result.label: result.scan, **others}, result.assumptions)
-        return cls({"designed": result.scan, **others}, result.assumptions, result)
+            return cls({result.label: result.scan, **others}, assumptions)
+        return cls({"designed": result.scan, **others}, assumptions, result)
 
     @property
     def scan(self) -> Scan:
@@ -164,6 +166,8 @@ class DesignCurves:
         fewer = min(max(least_count(plan.problem), count // 2), count)
         by_schedule = {}
         for label, evaluations in tradeoff(plan, sorted({fewer, count, count + 1, 2 * count})).items():
+            if not evaluations:
+                continue
             x = np.array([self._lengths(each.scan).sum() for each in evaluations])
             by_schedule[label] = {
                 target: Curve(x, np.array([each.relative_sd.get(target, np.inf) for each in evaluations]))
@@ -196,7 +200,7 @@ class DesignCurves:
         fixes_count = any(
             values.size > 1 for name, values in plan.problem.settings.items() if name in model.listed_settings
         )
-        if model.input or work > _QUICK_SEARCH or fixes_count:
+        if model.input or work > _QUICK_SEARCH or fixes_count or plan.assumptions.is_biased:
             return False
         space = space_of(plan.problem)
         return isinstance(space, CandidateGrid) and work * space.empty <= _QUICK_SEARCH

@@ -11,7 +11,7 @@ from spinplan.base.limits import SAMPLES, TRIALS
 from spinplan.base.progress import track
 from spinplan.core.input_function import with_whole_input
 from spinplan.core.scan import Scan
-from spinplan.core.simulation import predict, with_derived
+from spinplan.core.simulation import predict
 from spinplan.declaration.model import INPUT
 from spinplan.fitting.estimators import Estimator, find_estimator
 from spinplan.fitting.input_function.choice import is_told_input, simulated_source
@@ -19,6 +19,8 @@ from spinplan.fitting.problem import Bounds, checked_bounds, pose
 from spinplan.fitting.solving import solve
 from spinplan.fitting.voxels import Voxels
 from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.bias.samples import ModelledTissue
+from spinplan.planning.options import TissueOptions
 
 #: Where the input function itself is uncertain, the trials are divided among this many experiments.
 _EXPERIMENTS = 16
@@ -28,12 +30,19 @@ _USUAL_TRIALS, _USUAL_WITH_CHANNELS = 65_536, 4096
 _COPIES = 8
 
 
+def check_suits_pilot(assumptions: Assumptions, estimator: Estimator) -> None:
+    """A pilot's curves are always fitted by maximum likelihood, so refuse any other estimator."""
+    if assumptions.pilot is not None and (estimator.learns or estimator.first_step):
+        raise InputError(f"A pilot's curves are fitted by nls. To simulate {estimator.name}, give `pilot` the maps.")
+
+
 @dataclass(frozen=True)
 class Trials:
     """Tissue and noise drawn once, so that every scan is scored on the same numbers.
 
     Every estimate counts, also one that stops at a bound. The two-step estimator takes its first step on all
-    trials of an experiment, and then estimates every parameter but the `shared` ones in each trial.
+    trials of an experiment, and then estimates every parameter but the `shared` ones in each trial. By default those
+    are the ones that `fit` shares.
     """
 
     assumptions: Assumptions
@@ -52,11 +61,11 @@ class Trials:
         bounds: Mapping[str, tuple[float, float]] | None = None,
         count: int | None = None,
         seed: int = 0,
-        shared: Sequence[str] = (),
+        shared: Sequence[str] | None = None,
     ) -> "Trials":
         """The run that a caller's arguments ask for."""
         model, chosen = assumptions.model, find_estimator(estimator)
-        for name in shared:
+        for name in shared or ():
             model.parameter(name)
         if count is None:
             count = _USUAL_WITH_CHANNELS if model.channels else _USUAL_TRIALS
@@ -65,7 +74,10 @@ class Trials:
             raise InputError(f"A Monte Carlo run needs at least {_EXPERIMENTS} trials; got {count}.")
         if (chosen.first_step or shared) and not model.shares_input:
             raise InputError(f"two-step estimates an input function, but {model.name} needs none. Use nls.")
-        return cls(assumptions, chosen, checked_bounds(model, bounds), count, seed, tuple(shared))
+        if shared is None and model.input is not None and chosen.first_step is not False:
+            roles = assumptions.roles
+            shared = [name for name in model.input.shared if name in roles.free and name not in roles.targets]
+        return cls(assumptions, chosen, checked_bounds(model, bounds), count, seed, tuple(shared or ()))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -94,15 +106,16 @@ class Trials:
 
     @cached_property
     def truth(self) -> dict[str, np.ndarray]:
-        """The same with the derived quantities."""
-        return with_derived(self.assumptions.model, self.tissue)
+        """The right answer in each trial, for each quantity that has one."""
+        return dict(ModelledTissue(self.assumptions, self.tissue).right)
 
     def estimates(self, scan: Scan) -> dict[str, np.ndarray]:
         """What the estimator gives in each trial of `scan`."""
         SAMPLES.check(self.count * scan.channels * scan.count * _COPIES, "The Monte Carlo run")
-        tissue = with_whole_input(scan.model, scan.count, self.tissue)
+        played = self.assumptions.truth.scan(scan)
+        tissue = with_whole_input(played.model, scan.count, self.tissue)
         sigma = self.assumptions.sigma[:, None]
-        data = self.assumptions.noise.corrupt(predict(scan, tissue), self._unit_noise(scan), sigma)
+        data = self.assumptions.noise.corrupt(predict(played, tissue), self._unit_noise(scan), sigma)
         parts = [
             self._fitted(scan, data[trials], {name: values[trials] for name, values in tissue.items()})
             for trials in track(self.experiments, "Simulating", len(self.experiments))
@@ -112,7 +125,7 @@ class Trials:
     @property
     def _common(self) -> set[str]:
         """The parameters that all trials of an experiment share."""
-        return {*self.assumptions.model.input_parameters, *self.shared}
+        return {*self.assumptions.truth.model.input_parameters, *self.shared} & set(self.assumptions.prior)
 
     def _unit_noise(self, scan: Scan) -> np.ndarray:
         shape = (scan.channels, scan.count)
@@ -121,16 +134,19 @@ class Trials:
             self._draws[shape] = rng.standard_normal((self.assumptions.noise.draws, self.count, *shape))
         return self._draws[shape]
 
-    def _fitted(self, scan: Scan, data: np.ndarray, truth: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        assumed, model = self.assumptions, scan.model
-        held = [name for name, each in model.parameters.items() if each.default is not None]
-        told = [*assumed.known, *(name for name in held if name not in assumed.roles.free)]
-        told = [name for name in told if name not in (INPUT, *model.input_parameters)]
-        maps = {name: truth[name] for name in told if name in assumed.ranges and np.ptp(truth[name])}
-        known = {name: truth[name].mean() for name in told}
+    def _fitted(self, scan: Scan, data: np.ndarray, tissue: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        assumed = self.assumptions
+        truth = {name: np.full(len(data), each.centre) for name, each in scan.model.parameters.items()} | tissue
+        truth |= {name: np.full(len(data), value) for name, value in assumed.held.items()}
+        if scan.model.shares_input and assumed.has_other_truth and is_told_input(self.estimator, assumed.roles.input):
+            first = {name: values[:1] for name, values in tissue.items()}
+            truth[INPUT] = ModelledTissue(assumed.changed(TissueOptions(input="known")), first).curves(scan).inputs
+        maps = {name: truth[name] for name in assumed.told if np.ptp(truth[name])}
+        known = {name: truth[name].mean() for name in (*assumed.held, *assumed.told)}
 
         problem = pose(scan, assumed.roles.targets, known, self.bounds, list(maps))
-        expected = {name: (truth[name].min(), truth[name].max()) for name in problem.free}
+        spans = {**truth, **self.truth} if assumed.reference else truth
+        expected = {name: (spans[name].min(), spans[name].max()) for name in problem.free}
         noise = assumed.noise
         problem = replace(problem, noise=noise, sigma=assumed.sigma, magnitude=noise.has_floor, expected=expected)
         voxels = Voxels(data, known=maps)

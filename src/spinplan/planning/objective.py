@@ -13,7 +13,7 @@ from spinplan.core.roles import Roles
 from spinplan.declaration.model import INPUT, Model
 from spinplan.declaration.quantities import Values
 from spinplan.noise import Noise
-from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.assumptions import Assumptions, Points
 from spinplan.planning.criteria import Criterion
 
 #: How strongly the floor of a worst case favours the worst points. At this, it lies within about 0.1% of the worst.
@@ -105,10 +105,9 @@ class TissuePoints:
         return jacobian * weight[..., None], jacobian
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Objective:
-    """The mean or the worst of a criterion over the points of a prior.
+class Scoring:
+    """The mean or the worst of a criterion over points of tissue.
 
     Attributes:
         shares: The weight of each point in a mean.
@@ -117,38 +116,41 @@ class Objective:
 
     criterion: Criterion = field(metadata=STATIC)
     worst: bool = field(metadata=STATIC)
-    tissue: TissuePoints
     shares: np.ndarray
     weights: np.ndarray
+
+    def combined(self, logarithms: Array, sharpness: Array | None = None) -> Array:
+        """The log of the cost, from that at each point. `sharpness` makes a worst case smooth, and slightly higher."""
+        if self.worst:
+            return logarithms.max() if sharpness is None else jax.nn.logsumexp(sharpness * logarithms) / sharpness
+        if self.criterion.geometric:
+            return (self.shares * logarithms).sum()
+        return jnp.log((self.shares * jnp.exp(logarithms)).sum())
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Objective(Scoring):
+    """A criterion of the bound, which is of noise alone, over the points of a prior."""
+
+    tissue: TissuePoints
 
     @classmethod
     def of(
         cls, assumptions: Assumptions, criterion: Criterion, worst: bool, count: int, most: int | None = None
     ) -> "Objective":
-        """The objective for scans of `count` measurements. With `most`, a scattered rule keeps only so many points."""
-        values, shares = assumptions.points
-        if most and np.ptp(shares) == 0 and len(shares) > most:
-            # Any run of scattered points is even. Those of one range are sorted, so they are thinned.
-            is_sorted = len(assumptions.ranges) == 1
-            kept = (np.arange(most) * 2 + 1) * len(shares) // (2 * most) if is_sorted else np.arange(most)
-            values, shares = {name: each[kept] for name, each in values.items()}, np.full(most, 1 / most)
-        if worst:
-            values = {name: np.concatenate([each, assumptions.corners[name]]) for name, each in values.items()}
+        """The objective for scans of `count` measurements. `most` is as for `searched_points`."""
+        values, shares = searched_points(assumptions, worst, most)
         tissue = TissuePoints.of(assumptions, values, count)
-        return cls(criterion, worst, tissue, shares, np.array(assumptions.roles.weights))
+        return cls(criterion, worst, shares, np.array(assumptions.roles.weights), tissue)
 
     def logarithms(self, information: Array) -> Array:
         """The log of the cost at each point."""
         return jnp.log(self.criterion.of_bound(*self.tissue.target_bound(information), jnp.asarray(self.weights)))
 
     def log_cost(self, information: Array, sharpness: Array | None = None) -> Array:
-        """The log of the cost. `sharpness` turns a worst case into a smooth one that is slightly higher."""
-        logarithms = self.logarithms(information)
-        if self.worst:
-            return logarithms.max() if sharpness is None else jax.nn.logsumexp(sharpness * logarithms) / sharpness
-        if self.criterion.geometric:
-            return (self.shares * logarithms).sum()
-        return jnp.log((self.shares * jnp.exp(logarithms)).sum())
+        """The log of the cost."""
+        return self.combined(self.logarithms(information), sharpness)
 
     def log_floor(self, information: Array) -> Array:
         """A smooth function at most the log of the cost: for a worst case, a mean that favours the worst points."""
@@ -156,6 +158,19 @@ class Objective:
             return self.log_cost(information)
         logarithms = self.logarithms(information)
         return (jax.lax.stop_gradient(jax.nn.softmax(_FLOOR_SHARPNESS * logarithms)) * logarithms).sum()
+
+
+def searched_points(assumptions: Assumptions, worst: bool, most: int | None = None) -> Points:
+    """The points of the prior, then for a `worst` case its corners. A scattered rule keeps only the `most`."""
+    values, shares = assumptions.points
+    if most and np.ptp(shares) == 0 and len(shares) > most:
+        # Any run of scattered points is even. Those of one range are sorted, so they are thinned.
+        is_sorted = len(assumptions.ranges) == 1
+        kept = (np.arange(most) * 2 + 1) * len(shares) // (2 * most) if is_sorted else np.arange(most)
+        values, shares = {name: each[kept] for name, each in values.items()}, np.full(most, 1 / most)
+    if worst:
+        values = {name: np.concatenate([each, assumptions.corners[name]]) for name, each in values.items()}
+    return Points(values, shares)
 
 
 def reported_quantities(model: Model, roles: Roles) -> tuple[str, ...]:

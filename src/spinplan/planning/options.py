@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from spinplan.core.priors import Distribution
 from spinplan.core.roles import Targets
+from spinplan.declaration.model import Model
 from spinplan.fitting.options import ArrayOrFile
 from spinplan.noise import Level
 from spinplan.planning.ranges import Grid
@@ -38,8 +39,12 @@ class TissueOptions:
     Attributes:
         prior: For each parameter, a value, a distribution, samples or the file of a map; under "input", a measured
             input function.
+        truth: The model that the tissue follows, if not the one that is fitted. The priors are then of its parameters.
         target: The parameters or derived quantities of interest, or a weight for each.
-        known: The parameters that the fit will be told, with their values if the prior does not give them.
+        known: The parameters that the fit will not estimate, each with the value that it holds. The tissue has that
+            value too, unless the prior gives it another. With a range or no value, it is as for `measured`.
+        measured: The parameters whose true value the fit will be given, as by a B1 map. Any other that `fit` holds at
+            a default stays there, whatever the prior says of the tissue.
         input: Whether the input function is "free", "parametric" or "known".
         noise: The noise model or its name, with or without a level.
         sigma: The standard deviation of one real channel: one value, or one for each channel.
@@ -48,8 +53,10 @@ class TissueOptions:
     """
 
     prior: Mapping[str, Prior] | None = None
+    truth: str | Model | Path | None = None
     target: Targets = None
     known: Mapping[str, Prior] | Collection[str] | None = None
+    measured: str | Collection[str] | None = None
     input: str | None = None
     noise: Level | str | None = None
     sigma: float | Sequence[float] | str | Path | None = None
@@ -63,10 +70,12 @@ class SearchOptions:
 
     Attributes:
         count: The number of measurements, the included ones among them.
-        criterion: crlb, modified-crlb (the default), d-optimal, e-optimal, msf-mse or msf-mnae.
+        criterion: modified-crlb (the default), mnae (the default where there is bias), rms, crlb, d-optimal,
+            e-optimal, msf-mse or msf-mnae.
         over: mean (the default) or worst, over the prior.
         repeats: Whether a measurement may be made more than once. By default it may.
         spacing: The least distance between values of the varied setting, in the model's unit.
+        reveal_misfit: Keep one more well-separated setting than the fit has unknowns, so that a misfit can show.
         budget: The longest scan time, in seconds. Without a count, that is chosen too.
         duration: A formula for the seconds that one measurement takes, as in "128 * (tsl + 1500) / 1000".
         smoothing: The weight of the penalty on steps between measurements.
@@ -83,6 +92,7 @@ class SearchOptions:
     over: str | None = None
     repeats: bool | None = None
     spacing: float | None = None
+    reveal_misfit: bool | None = None
     budget: float | None = None
     duration: str | None = None
     smoothing: float | None = None

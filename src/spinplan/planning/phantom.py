@@ -52,20 +52,25 @@ class SimulatedPhantom:
 
 
 def scan_phantom(scan: Scan, name: str, assumptions: Assumptions, seed: int) -> SimulatedPhantom:
-    """Scan a phantom by name. Estimated parameters vary across their prior; the others are typical."""
+    """Scan a phantom by name. Estimated parameters vary across their prior from region to region.
+
+    One that the fit holds at a wrong value, or lacks, varies across the image. The others are typical.
+    """
     phantom = choose(PHANTOMS, name, "phantom")()
     inside = phantom.labels > 0
-    model, noise = scan.model, assumptions.noise
+    played = assumptions.truth.scan(scan)
+    model, noise = played.model, assumptions.noise
     scaled = model.scaling_parameters or [name for name, each in model.parameters.items() if each.amplitude][:1]
     tissue = _tissue(phantom, assumptions)
     tissue |= {name: tissue[name] * phantom.brightness for name in scaled}
     flat = with_derived(model, {name: values.ravel() for name, values in tissue.items()})
-    shown = dict.fromkeys([*scaled, *assumptions.roles.free, *model.derived])
+    estimated = [name for name in assumptions.roles.free if name in model.parameters]
+    shown = dict.fromkeys([*scaled, *estimated, *_unfitted(assumptions), *model.derived])
     truth = {name: np.where(inside, flat[name].reshape(inside.shape), np.nan) for name in shown}
     if assumptions.input_function is not None:
         tissue[INPUT] = assumptions.input_function
 
-    signal = simulate(scan, tissue)
+    signal = simulate(played, tissue)
     signal[~inside] = 0
     if noise.keeps_phase:
         phase = np.linspace(-_PHASE_TURN, _PHASE_TURN, len(signal))
@@ -76,10 +81,21 @@ def scan_phantom(scan: Scan, name: str, assumptions: Assumptions, seed: int) -> 
 
 
 def _tissue(phantom: Phantom, assumptions: Assumptions) -> dict[str, np.ndarray]:
-    model, inside = assumptions.model, phantom.labels > 0
-    common = {*model.input_parameters, *(model.input.shared if model.input else ())}
+    inside = phantom.labels > 0
     tissue = {name: np.full(inside.shape, value) for name, value in assumptions.typical.items()}
     for name, prior in assumptions.ranges.items():
-        if name in assumptions.roles.free and name not in common:
+        if name in assumptions.roles.free and name not in assumptions.common:
             tissue[name] = prior.quantile(np.where(inside, phantom.level, 0.5))
+    for number, name in enumerate(_unfitted(assumptions)):
+        # Each rises in its own direction across the slices, and has its whole prior within the tissue.
+        x, y = np.indices(inside.shape)[:2]
+        along = (x * np.cos(number + 1) + y * np.sin(number + 1))[inside]
+        tissue[name][inside] = assumptions.ranges[name].quantile((np.argsort(np.argsort(along)) + 0.5) / len(along))
     return tissue
+
+
+def _unfitted(assumptions: Assumptions) -> list[str]:
+    """The parameters that vary between voxels, and that the fit neither estimates nor is told."""
+    skipped = {*assumptions.roles.free, *assumptions.told, *assumptions.common}
+    is_seen = {*assumptions.model.parameters} - {*assumptions.held}
+    return [name for name in assumptions.ranges if name not in skipped | is_seen]

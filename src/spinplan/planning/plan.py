@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,18 @@ from spinplan.base.text import LONGEST_LIST, joined, to_html
 from spinplan.core.scan import Scan
 from spinplan.numerics.search.branch_and_bound import EXACT
 from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.bias.exposure import Exposure, exposure_of
+from spinplan.planning.bias.whole_error import whole_cost
 from spinplan.planning.evaluation import Evaluation, confidence_interval, score, with_errors
 from spinplan.planning.objective import cost_of
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.search.continuous_space import ContinuousSpace
 from spinplan.planning.search.matched import losses, matched_trials
 from spinplan.planning.tables import plan_blocks
+
+#: The labels of two alternatives that are no usual schedules: the protocol to match, and the best scan that need not
+#: reveal a misfit.
+MATCHED, UNREVEALING = "matched protocol", "least error"
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Scored:
 
     Attributes:
         evaluation: The precision of each quantity.
-        cost: The criterion's value.
+        cost: The criterion's value. For a pilot's curves, it is that of voxels which the search never saw.
         cost_interval: For a matched criterion, its 95% confidence interval on noise that the search never saw.
         duration: The scan time in seconds, where it is known.
     """
@@ -41,6 +48,9 @@ class Scored:
         duration = scan.duration(problem.duration)
         if evaluation.unidentified:
             return cls(evaluation, np.inf, None, duration)
+        if problem.assumptions.is_biased and not problem.is_matched:
+            cost = whole_cost(problem.assumptions, problem.criterion, problem.for_worst_case, scan)
+            return cls(evaluation, cost, None, duration)
         if not problem.is_matched:
             return cls(evaluation, float(cost_of(problem.objective, scan.arrays)), None, duration)
         fresh = matched_trials(problem, problem.trials, problem.seed + 1)
@@ -69,7 +79,8 @@ class Plan:
         lower_bound: No allowed schedule has a lower cost than this. None where that cannot be proved.
         agreement: Without a bound: how many starts reached this cost, and how many there were.
         objective: For a smoothed design, the log of the variance plus the roughness penalty.
-        alternatives: The usual schedules with as many measurements.
+        alternatives: The usual schedules with as many measurements, within the same constraints; any protocol that
+            is matched; and for a plan that reveals a misfit, the best scan that need not.
     """
 
     problem: DesignProblem
@@ -102,7 +113,11 @@ class Plan:
 
     @property
     def verdict(self) -> str:
-        """How close to the best this is, in words."""
+        """How close to the best this is for its `aim`, in words."""
+        if self.assumptions.saw_misfit:
+            return "not shown to have the least error, since the pilot misfits"
+        if self.assumptions.pilot is not None:
+            return "scored on voxels that the choice never saw"
         if self.lower_bound is not None:
             gap = self.cost / self.lower_bound - 1
             rounded_up = np.ceil(gap * 1e4) / 100  # in percent, to two decimals
@@ -113,18 +128,34 @@ class Plan:
         evidence = f"{agreed} of {starts} starts agreed" if starts > 1 else "from one start"
         return f"not proved optimal, {evidence}"
 
+    @property
+    def aim(self) -> str:
+        """The part of the error that the design minimises."""
+        return "bias and noise together" if self.assumptions.is_biased else "noise alone"
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        """How far each of the model's usual departures would shift the targets, for this scan and its alternatives."""
+        others = {name: other.scan for name, other in self.alternatives.items()}
+        return exposure_of(self.assumptions, {"designed": self.scan, **others})
+
     def gain(self, name: str) -> float:
         """The fraction by which this plan's error, on the scale of a standard deviation, is below an alternative's."""
         return float(1 - (self.cost / self.alternatives[name].cost) ** (1 / self.problem.criterion.power))
+
+    @property
+    def cost_of_revealing(self) -> float | None:
+        """For a plan that must reveal a misfit, the fraction by which that raises its error."""
+        return -self.gain(UNREVEALING) if UNREVEALING in self.alternatives else None
 
     @property
     def headline(self) -> str:
         """The answer in one sentence."""
         first = self.scan.settings[next(iter(self.problem.vary))]
         schedule = ", with ".join(self._described(name) for name in self.problem.vary)
-        return (
-            f"Scan {'with' if first.size > LONGEST_LIST else 'at'} {schedule}: {self._against_rival()}{self.verdict}."
-        )
+        is_proved = self.lower_bound is not None and not self.assumptions.saw_misfit
+        claim = f"{self.verdict} for {self.aim}" if is_proved else f"designed for {self.aim}, {self.verdict}"
+        return f"Scan {'with' if first.size > LONGEST_LIST else 'at'} {schedule}: {self._against_rival()}{claim}."
 
     def rescored(self, scan: Scan) -> "Plan":
         """This plan with another scan, such as a rounded one. The bound holds only for the plan's own grid."""
@@ -144,6 +175,8 @@ class Plan:
             "criterion": self.problem.criterion.name,
             "over": self.problem.over,
             "verdict": self.verdict,
+            "aim": self.aim,
+            "cost_of_revealing": self.cost_of_revealing,
             **self.figures(),
         }
 
@@ -155,6 +188,7 @@ class Plan:
             "agreement": self.agreement,
             "objective": self.objective,
             "alternatives": {name: other.summary() for name, other in self.alternatives.items()},
+            "exposure": self.exposure,
         }
 
     def _described(self, name: str) -> str:
@@ -167,6 +201,7 @@ class Plan:
 
     def _against_rival(self) -> str:
         rivals = [name for name, other in self.alternatives.items() if np.isfinite(other.cost)]
+        rivals = [name for name in rivals if name not in (MATCHED, UNREVEALING)]
         if not rivals:
             return ""
         rival = min(rivals, key=self.gain)
@@ -191,5 +226,5 @@ def plan_of(
 def _smoothed_objective(problem: DesignProblem, scored: Scored) -> float:
     log_deviation = np.log(scored.cost) / problem.criterion.power
     if problem.criterion.relative:  # Then the typical value turns it into a plain deviation.
-        log_deviation += np.log(np.abs(list(problem.assumptions.typical_targets.values()))).mean()
+        log_deviation += np.log(np.abs(list(problem.as_fitted.typical_targets.values()))).mean()
     return float(2 * log_deviation + ContinuousSpace(problem).penalty(scored.scan))

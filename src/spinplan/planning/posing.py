@@ -1,6 +1,7 @@
 """From a caller's options to a `DesignProblem`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,13 @@ from spinplan.fitting.estimators import find_estimator
 from spinplan.fitting.problem import checked_bounds
 from spinplan.models import find_model
 from spinplan.planning.assumptions import Assumptions, assume
+from spinplan.planning.bias.pilot_curves import PilotCurves
 from spinplan.planning.criteria import CRITERIA, Criterion
+from spinplan.planning.monte_carlo import check_suits_pilot
 from spinplan.planning.options import DesignOptions
 from spinplan.planning.problem import DesignProblem
-from spinplan.planning.ranges import Allowed, Constraints, Grid, allowed_values, extent
+from spinplan.planning.ranges import Allowed, Constraints, Grid, allowed_values, extent, listed
+from spinplan.planning.schedules import dense_scan
 from spinplan.planning.search.strategies import SEARCHES
 
 
@@ -28,28 +32,32 @@ class _Settings(NamedTuple):
     fixed: dict[str, np.ndarray]
 
 
-def pose_design(model: str | Model, options: DesignOptions) -> DesignProblem:
-    """Check the options of a design, and fill in the model's defaults."""
+def pose_design(model: str | Model, options: DesignOptions, assumptions: Assumptions | None = None) -> DesignProblem:
+    """Check the options of a design, and fill in the model's defaults. `assumptions` replace those of the options."""
     model = find_model(model).with_channels(options.channels)
-    settings = _settings(model, options)
+    assumptions = assumptions or assume(model, options)
+    settings = _settings(model, options, assumptions.pilot)
     constraints = _constraints(model, options, settings.varied)
     start = _in_model_units(model, options.start, options.units)
     if not set(start) <= set(settings.varied):
         raise InputError(f"A start is for the varied settings: {', '.join(settings.varied)}.")
 
-    assumptions = assume(model, options)
     over, search = options.over or "mean", options.search or "default"
     choose(dict.fromkeys(("mean", "worst")), over, "value of `over`")
     choose(SEARCHES, search, "search")
-    criterion = _criterion(options.criterion or "modified-crlb", assumptions)
+    criterion = _criterion(options.criterion or usual_criterion(assumptions), assumptions)
     count = options.count
     if count is None and options.budget is None:
         count = max(_usual_count(assumptions, settings), constraints.included + 1)
+    if (pilot := assumptions.pilot) is not None:
+        pilot = pilot.bridging(bool(options.repeats) or not _is_part_of(pilot, settings, constraints, count))
+        assumptions = replace(assumptions, pilot=pilot)
+        constraints = constraints if pilot.bridged else replace(constraints, repeats=False)
     smoothing = model.smoothing if options.smoothing is None else options.smoothing
     seed = options.seed or 0
     if not 0 <= smoothing < np.inf or seed < 0:
         raise InputError(f"The smoothing and the seed must be zero or more; got {smoothing} and {seed}.")
-    return DesignProblem(
+    problem = DesignProblem(
         assumptions=assumptions,
         vary=settings.varied,
         settings=settings.fixed,
@@ -57,6 +65,7 @@ def pose_design(model: str | Model, options: DesignOptions) -> DesignProblem:
         criterion=criterion,
         over=over,
         constraints=constraints,
+        reveal_misfit=bool(options.reveal_misfit),
         duration=options.duration or model.duration,
         smoothing=float(smoothing),
         tie=bool(options.tie),
@@ -68,6 +77,31 @@ def pose_design(model: str | Model, options: DesignOptions) -> DesignProblem:
         trials=options.trials,
         seed=seed,
     )
+    if problem.reveal_misfit and options.count is None and count is not None:
+        problem = replace(problem, count=max(count, problem.settings_to_reveal))
+    dense = dense_scan(problem) if needs_dense(assumptions) else None
+    return replace(problem, assumptions=replace(assumptions, dense=dense))
+
+
+def usual_criterion(assumptions: Assumptions) -> str:
+    """The name of the default criterion."""
+    return "mnae" if assumptions.is_biased else "modified-crlb"
+
+
+def needs_dense(assumptions: Assumptions) -> bool:
+    """Whether some target has no right answer but that of a dense schedule."""
+    truth = assumptions.truth.model
+    return assumptions.match is None and not set(assumptions.roles.targets) <= {*truth.parameters, *truth.derived}
+
+
+def _is_part_of(pilot: PilotCurves, settings: _Settings, constraints: Constraints, count: int | None) -> bool:
+    """Whether every schedule that is allowed could be picked from the pilot's measurements."""
+    wanted = [*((name, listed(each)) for name, each in settings.varied.items()), *constraints.include.items()]
+    if any(pilot.lacks(name, values) for name, values in (*wanted, *settings.fixed.items())):
+        return False
+    return (
+        set(pilot.scan.varying_settings) <= set(settings.varied) and (count or 0) <= pilot.offers(settings.varied).sum()
+    )
 
 
 def _in_model_units(model: Model, given: Values | None, units: Mapping[str, str] | None) -> dict[str, np.ndarray]:
@@ -77,13 +111,20 @@ def _in_model_units(model: Model, given: Values | None, units: Mapping[str, str]
     }
 
 
-def _settings(model: Model, options: DesignOptions) -> _Settings:
-    """What is varied and what is fixed. A setting that the options leave open is typical, or else varied."""
+def _settings(model: Model, options: DesignOptions, pilot: PilotCurves | None) -> _Settings:
+    """What is varied and what is fixed. A setting that the options leave open is the pilot's, typical, or varied."""
     fixed = _in_model_units(model, options.settings, options.units)
     given: Values = options.vary or {}
     varied = {name: allowed_values(model, name, given[name], (options.units or {}).get(name)) for name in given}
     if both := set(varied) & set(fixed):
         raise InputError(f"{', '.join(sorted(both))} cannot be both set and varied.")
+    for name, values in pilot.scan.settings.items() if pilot else ():
+        if name in varied or name in fixed:
+            continue
+        if pilot and name in pilot.scan.varying_settings:
+            varied[name] = np.unique(values)
+        else:
+            fixed[name] = np.asarray(values.flat[0]) if name in model.listed_settings else values
     for name in model.required_settings:
         setting = model.settings[name]
         if name in varied or name in fixed:
@@ -114,10 +155,10 @@ def _constraints(model: Model, options: DesignOptions, varied: Mapping[str, Allo
 
 def _criterion(name: str, assumptions: Assumptions) -> Criterion:
     criterion = choose(CRITERIA, name, "criterion")
-    if criterion.relative:
-        extremes = with_derived(assumptions.model, assumptions.corners)
+    if criterion.relative and assumptions.pilot is None:
+        extremes = with_derived(assumptions.truth.model, assumptions.corners)
         for target in assumptions.roles.targets:
-            if not extremes[target].min() * extremes[target].max() > 0:
+            if target in extremes and not extremes[target].min() * extremes[target].max() > 0:
                 raise InputError(f"{name} divides by {target}, whose prior reaches zero. Narrow it, or use crlb.")
     return criterion
 
@@ -127,13 +168,14 @@ def _estimator(name: str | None, criterion: Criterion, over: str, assumptions: A
     if criterion.loss is None:
         if name is not None:
             raise InputError(
-                f"{criterion.name} is a bound, and runs no estimator. Use msf-mnae or msf-mse to design for one."
+                f"{criterion.name} is a formula, and runs no estimator. Use msf-mnae or msf-mse to design for one."
             )
         return None
     if over == "worst":
         raise InputError(f"{criterion.name} is a mean over trials. For a worst case, use modified-crlb or crlb.")
-    input_unknown = assumptions.model.shares_input and assumptions.roles.input != "known"
-    return find_estimator(name, input_unknown).name
+    estimator = find_estimator(name, assumptions.has_first_step)
+    check_suits_pilot(assumptions, estimator)
+    return estimator.name
 
 
 def _usual_count(assumptions: Assumptions, settings: _Settings) -> int:

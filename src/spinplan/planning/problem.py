@@ -1,5 +1,6 @@
 """Everything that a design is asked to do."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -11,6 +12,7 @@ from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.problem import Bounds
 from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.bias.as_fitted import as_fitted
 from spinplan.planning.criteria import Criterion
 from spinplan.planning.objective import Objective
 from spinplan.planning.options import DesignOptions
@@ -31,6 +33,7 @@ class DesignProblem:
     criterion: Criterion
     over: str
     constraints: Constraints
+    reveal_misfit: bool
     duration: str | None
     smoothing: float
     tie: bool
@@ -54,13 +57,35 @@ class DesignProblem:
 
     @property
     def is_matched(self) -> bool:
-        """Whether the cost is the error of the real estimator, and not a bound."""
-        return self.criterion.loss is not None
+        """Whether the cost is the error of the real estimator on simulated data."""
+        return self.criterion.loss is not None and self.assumptions.pilot is None
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether some schedules of the allowed values are ruled out."""
+        return bool(self.constraints) or self.reveal_misfit
+
+    @property
+    def settings_to_reveal(self) -> int:
+        """The number of separate settings that leaves the fit a residual, in which a misfit can show."""
+        return math.ceil((len(self.assumptions.roles.free) + 1) / self.model.channel_count)
+
+    @property
+    def fewest_measurements(self) -> int:
+        """The fewest that can identify every unknown, and reveal a misfit if they must."""
+        if self.reveal_misfit:
+            return self.settings_to_reveal
+        return math.ceil(len(self.assumptions.roles.free) / self.model.channel_count)
+
+    @cached_property
+    def as_fitted(self) -> Assumptions:
+        """The assumptions in the terms of the fitted model."""
+        return as_fitted(self.assumptions)
 
     @cached_property
     def objective(self) -> Objective:
-        """The criterion, or for a matched one the bound that it starts from, over the whole prior."""
-        return Objective.of(self.assumptions, self.criterion, self.for_worst_case, self.count or 0)
+        """The criterion of noise alone, or for a matched one the bound that it starts from, over the whole prior."""
+        return Objective.of(self.as_fitted, self.criterion, self.for_worst_case, self.count or 0)
 
     def scan(self, varied: Values, count: int | None = None) -> Scan:
         """The scan with these values of the varied settings."""

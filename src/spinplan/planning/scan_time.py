@@ -11,7 +11,7 @@ from spinplan.planning.criteria import CRITERIA
 from spinplan.planning.evaluation import Evaluation, score
 from spinplan.planning.plan import Plan
 from spinplan.planning.problem import DesignProblem
-from spinplan.planning.schedules import usual_scan
+from spinplan.planning.schedules import schedule_names, usual_scans
 from spinplan.planning.search.candidate_grid import CandidateGrid
 from spinplan.planning.search.strategies import SEARCHES, Space, quick, space_of
 
@@ -21,10 +21,15 @@ _BUDGET_TOLERANCE = 1e-4
 _BOLDEST_GUESS = 2
 #: A trade-off shows so many counts.
 _COUNTS = 5
+#: More measurements do not average a bias away, so the search for a whole error gives up at so many.
+_MOST_WITH_BIAS = 32
 
 
 def shortest(problem: DesignProblem, precision: float) -> DesignProblem:
-    """The problem of the shortest scan whose targets all have a mean relative SD of `precision` or less."""
+    """The problem of the shortest scan whose targets all have a mean relative SD of `precision` or less.
+
+    Where the fit is biased, that is their relative RMS error.
+    """
     if isinstance(precision, str) or not 0 < precision < 1:
         raise InputError(f"The precision is a fraction of the value, such as 0.03 for 3%; got {precision!r}.")
     if problem.constraints.budget or problem.is_matched:
@@ -46,7 +51,9 @@ def tradeoff(plan: Plan, counts: list[int] | None = None) -> dict[str, list[Eval
     a third of the plan's to twice as many.
     """
     own = plan.scan.count
-    bound = next(each for each in CRITERIA.values() if each.of_bound is plan.problem.criterion.of_bound)
+    bound = plan.problem.criterion
+    if plan.problem.is_matched:
+        bound = next(each for each in CRITERIA.values() if each.of_bound is bound.of_bound)
     problem = replace(
         plan.problem, criterion=bound, count=own, constraints=replace(plan.problem.constraints, budget=None)
     )
@@ -55,21 +62,23 @@ def tradeoff(plan: Plan, counts: list[int] | None = None) -> dict[str, list[Eval
         spread = np.linspace(fewest, max(2 * own, fewest + _COUNTS - 1), _COUNTS).astype(int)
         counts = sorted({*spread.tolist(), own})
     space = space_of(problem)
-    curves: dict[str, list[Evaluation]] = {name: [] for name in ("designed", *plan.alternatives)}
+    usual = [name for name in plan.alternatives if name in schedule_names(problem)]
+    curves: dict[str, list[Evaluation]] = {name: [] for name in ("designed", *usual)}
     for count in counts:
         try:
             scan = plan.scan if count == own else _best(space, replace(problem, count=count))
         except InputError:  # the constraints leave no room for so many
             continue
         curves["designed"].append(score(scan, problem.assumptions))
-        for name in plan.alternatives:
-            curves[name].append(score(usual_scan(problem, name, count, plan.scan.settings), problem.assumptions))
+        for name, other in usual_scans(problem, count, plan.scan.settings).items():
+            if name in curves:
+                curves[name].append(score(other, problem.assumptions))
     return curves
 
 
 def least_count(problem: DesignProblem) -> int:
     """The fewest measurements that leave something to design and can identify every unknown."""
-    return max(len(problem.assumptions.roles.free), problem.constraints.included + 1)
+    return max(len(problem.assumptions.roles.free), problem.fewest_measurements, problem.constraints.included + 1)
 
 
 def _fewest_measurements(space: Space, precision: float) -> int:
@@ -79,10 +88,11 @@ def _fewest_measurements(space: Space, precision: float) -> int:
     def reached(count: int) -> float:
         return _precision(problem, _best(space, replace(problem, count=count)))
 
-    unknowns = len(problem.assumptions.roles.free)
-    too_few = max(problem.constraints.included, unknowns // problem.model.channel_count - 1)
+    too_few = max(problem.constraints.included, problem.fewest_measurements - 1)
     enough = too_few + 1
     most = space.most if isinstance(space, CandidateGrid) else DESIGNED.most
+    if problem.assumptions.is_biased:
+        most = min(most, _MOST_WITH_BIAS)
     while (found := reached(enough)) > precision:
         if enough >= most:
             raise InputError(f"Even {enough} measurements give only {found:.2%}. Raise the SNR, or ask for less.")
@@ -122,5 +132,7 @@ def _best(space: Space, problem: DesignProblem) -> Scan:
 
 def _precision(problem: DesignProblem, scan: Scan) -> float:
     evaluation = score(scan, problem.assumptions)
+    if evaluation.predicted:
+        return max(evaluation.predicted[name].rms for name in problem.assumptions.roles.targets)
     figures = evaluation.worst_relative_sd if problem.for_worst_case else evaluation.relative_sd
     return max(figures[name] for name in problem.assumptions.roles.targets)

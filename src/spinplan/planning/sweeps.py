@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import product
 
+from spinplan.base.errors import InputError
 from spinplan.base.limits import SWEPT
 from spinplan.base.progress import track
 from spinplan.core.scan import Scan
@@ -21,7 +22,7 @@ def sweep(
     assumptions: Assumptions | None = None,
     estimator: str | Estimator | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
-    shared: Sequence[str] = (),
+    shared: Sequence[str] | None = None,
     trials: int | None = None,
     seed: int = 0,
 ) -> Sweep:
@@ -32,10 +33,15 @@ def sweep(
     SWEPT.check(len(values), "The sweep")
     steps = tuple(map(float, values))
     base = assumptions or assume(next(iter(scans.values())).model)
+    if base.pilot is not None and name not in ("sigma", "snr"):
+        raise InputError(f"A pilot's curves have their own {name}, so only sigma or snr can be swept.")
+    base = base.serving(scans.values())
     changed = [base.changed(_change(name, value)) for value in steps]
     results: dict[str, list[Evaluation]] = {label: [] for label in scans}
     for assumed, label in track(product(changed, scans), f"Sweeping {name}", len(changed) * len(scans)):
-        run = None if estimator is None else Trials.of(assumed, estimator, bounds, trials, seed, shared)
+        run = (
+            None if estimator is None or assumed.pilot else Trials.of(assumed, estimator, bounds, trials, seed, shared)
+        )
         results[label].append(score(scans[label], assumed, run))
     return Sweep(name, steps, results)
 

@@ -44,7 +44,11 @@ def design_methods(plan: Plan) -> Methods:
     )
     if conditions := _conditions(problem):
         choice += f", subject to {joined(conditions)}"
-    sentences = [_model(plan.scan), f"{choice}; it is {plan.verdict}.", *_assumed(plan.scored.evaluation)]
+    sentences = [
+        _model(plan.scan),
+        f"{choice}. That counts {plan.aim}; the schedule is {plan.verdict}.",
+        *_assumed(plan.scored.evaluation),
+    ]
     return _finished(sentences, plan.scan)
 
 
@@ -116,6 +120,7 @@ def _conditions(problem: DesignProblem) -> list[str]:
         f"values at least {number(limits.spacing)} apart": limits.spacing,
         f"a scan time of at most {number(limits.budget)} s": limits.budget,
         f"a roughness penalty of weight {problem.smoothing:g}": problem.smoothing,
+        "enough separate settings to reveal a misfit": problem.reveal_misfit,
         "one schedule for all channels": problem.tie,
     }
     return [condition for condition in applies if applies[condition]]
@@ -159,6 +164,8 @@ def _assumed(evaluation: Evaluation) -> list[str]:
         f"The prior was: {prior}.",
         f"The noise was {assumed.noise.description}, with {assumed.described_level()}.",
     ]
+    if evaluation.predicted and assumed.pilot is None:
+        sentences.append("Bias was predicted from the fit of noise-free curves, and noise from that fit's sensitivity.")
     if name := evaluation.estimator:
         method = ESTIMATORS[name].description if name in ESTIMATORS else name
         sentences.append(f"Errors were measured on {evaluation.trials:,} simulated voxels, fitted by {method}.")

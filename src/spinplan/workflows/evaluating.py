@@ -1,7 +1,7 @@
 """`evaluate`: how precise a scan is, by the bound and by the real fitter."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 
 from spinplan.base.errors import InputError
@@ -14,21 +14,25 @@ from spinplan.fitting.problem import checked_bounds
 from spinplan.io.outputs import write_json
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.evaluation import Evaluation, check_identified, score
-from spinplan.planning.monte_carlo import Trials
-from spinplan.planning.options import DesignOptions, ScanOptions
-from spinplan.planning.plan import Plan
-from spinplan.planning.posing import pose_design
+from spinplan.planning.monte_carlo import Trials, check_suits_pilot
+from spinplan.planning.options import DesignOptions
+from spinplan.planning.plan import MATCHED, Plan
+from spinplan.planning.posing import needs_dense, pose_design
 from spinplan.planning.ranges import Grid
 from spinplan.planning.schedules import usual_scan
+from spinplan.planning.study_size import StudyOptions, study_size
 from spinplan.planning.sweeps import sweep
 from spinplan.workflows.given_values import GivenValues, planned_scan
-from spinplan.workflows.model_source import ModelOrPlan, ModelSource, UserModelOption
+from spinplan.workflows.model_source import ModelOrPlan, ModelSource
 from spinplan.workflows.output import OutputOptions
-from spinplan.workflows.tissue import PilotOptions, assumptions_for
+from spinplan.workflows.tissue import TruthValues, split_off_truth
+from spinplan.workflows.whole_error import WholeErrorOptions, whole_assumptions
+
+_CONSTRAINTS = ("include", "repeats", "spacing", "budget", "duration", "reveal_misfit")
 
 
 @dataclass(frozen=True)
-class EvaluateRequest(PilotOptions, ScanOptions, UserModelOption, OutputOptions):
+class EvaluateRequest(WholeErrorOptions, StudyOptions, OutputOptions):
     """The arguments of `evaluate`.
 
     Attributes:
@@ -39,7 +43,7 @@ class EvaluateRequest(PilotOptions, ScanOptions, UserModelOption, OutputOptions)
         vary: The range that a usual schedule covers. By default, the plan's or the model's.
         estimator: "nls", "two-step", "ann", or a trained `Network` or its file, to run on simulated data.
         bounds: The limits of that fit.
-        shared: Parameters that the two-step fit takes from its first step.
+        shared: Parameters that the two-step fit takes from its first step. By default, those that `fit` takes.
         trials: The number of simulated voxels.
         sweep: For a parameter, "sigma" or "snr", the values at which to repeat the evaluation.
         seed: Seeds the tissue and the noise.
@@ -52,7 +56,7 @@ class EvaluateRequest(PilotOptions, ScanOptions, UserModelOption, OutputOptions)
     vary: Mapping[str, Grid | ArrayOrFile] | None = None
     estimator: str | Path | Estimator | None = None
     bounds: Mapping[str, tuple[float, float]] | None = None
-    shared: Sequence[str] = ()
+    shared: Sequence[str] | None = None
     trials: int | None = None
     sweep: Mapping[str, Sequence[float]] | None = None
     seed: int = 0
@@ -60,17 +64,20 @@ class EvaluateRequest(PilotOptions, ScanOptions, UserModelOption, OutputOptions)
 
 @takes_fields_of(EvaluateRequest)
 def evaluate(request: EvaluateRequest) -> Evaluation:
-    """The bound on each parameter over the prior and, with an `estimator`, its error on simulated data."""
+    """The bound on each parameter over the prior, any bias, and with an `estimator` its error on simulated data."""
     request.check_output()
-    source = ModelSource(request.scan, request.user_model)
+    source = ModelSource(request.scan, request.user_model, request.truth)
+    request, of_truth = split_off_truth(request, request.truth, source)
     given = GivenValues.of(source, request.units)
-    scans, assumptions = _schedules(request, source, given)
+    scans, assumptions = _schedules(request, source, given, of_truth)
     label, scan = next(iter(scans.items()))
     check_identified(score(scan, assumptions))
 
     estimator, bounds = source.estimator(request.estimator), checked_bounds(scan.model, request.bounds)
     trials = None
     if estimator is not None:
+        check_suits_pilot(assumptions, estimator)
+    if estimator is not None and assumptions.pilot is None:
         trials = Trials.of(assumptions, estimator, bounds, request.trials, request.seed, request.shared)
     scored = {name: score(each, assumptions, trials) for name, each in scans.items()}
     sweeps = [
@@ -88,6 +95,9 @@ def evaluate(request: EvaluateRequest) -> Evaluation:
         for name, values in (request.sweep or {}).items()
     ]
     evaluation = replace(scored.pop(label), label=label, alternatives=scored, sweeps=sweeps)
+    if any(getattr(request, each.name) is not None for each in fields(StudyOptions)):
+        study = {name: study_size(evaluation.voxel_sd(name), request) for name in assumptions.roles.targets}
+        evaluation = replace(evaluation, study=study)
     save_evaluation(evaluation, request, given.files)
     return evaluation
 
@@ -103,7 +113,7 @@ def save_evaluation(evaluation: Evaluation, where: OutputOptions, inputs: Iterab
 
 
 def _schedules(
-    request: EvaluateRequest, source: ModelSource, given: GivenValues
+    request: EvaluateRequest, source: ModelSource, given: GivenValues, of_truth: TruthValues
 ) -> tuple[dict[str, Scan], Assumptions]:
     """Every scan by its label, the main one first, and what they are scored for."""
     settings, ranges = given.settings(request.settings), given.settings(request.vary)
@@ -112,9 +122,12 @@ def _schedules(
     if source.scan or not request.schedules or set(open_settings) <= set(settings):
         own = planned_scan(source, given, settings, request.channels, request.count)
     model = own.model if own else source.scanned(request.channels)
-    assumptions = assumptions_for(model, source, request, given)
+    count = own.count if own else request.count
+    assumptions = whole_assumptions(model, source, request, given, of_truth, request.bounds, count)
     options = DesignOptions(**vars(assumptions.options()), channels=model.channels, count=request.count)
     usual = _usual_options(options, own, source, settings, ranges, given.units_of(model.settings), open_settings)
+    if needs_dense(assumptions) and (assumptions.dense is None or ranges):
+        assumptions = pose_design(model, usual, assumptions).assumptions
 
     is_planned = source.plan_file or source.plan
     scans = {"plan" if is_planned else "given": own} if own else {}
@@ -130,8 +143,11 @@ def _schedules(
             given.files += other.files
             scans[label] = other.scan
         else:
-            problem = pose_design(model, usual)
+            problem = pose_design(model, usual, assumptions)
             scans[label] = usual_scan(problem, label, int(problem.count or 0))
+    assumptions = assumptions.serving(scans.values())
+    if assumptions.match is not None:
+        scans[MATCHED] = assumptions.match
     return scans, assumptions
 
 
@@ -144,11 +160,17 @@ def _usual_options(
     units: Mapping[str, str],
     open_settings: Sequence[str],
 ) -> DesignOptions:
-    """The options of a usual schedule: as long as the scan that it stands `beside`, and over the same range."""
+    """The options of a usual schedule: as long as the scan that it stands `beside`, over the same range.
+
+    Beside a plan, it keeps the constraints too.
+    """
     if beside is None:
         return replace(options, settings=settings, vary=ranges, units=units)
     designed = source.plan.problem.vary if source.plan and not ranges else {}
     varied = ranges or designed or open_settings
     fixed = {name: values for name, values in beside.settings.items() if name not in varied}
     units = {**units, **{name: beside.model.settings[name].unit for name in (*fixed, *designed)}}
+    if source.plan and designed and beside is source.scan:
+        limits = source.plan.problem.options()
+        options = replace(options, **{name: getattr(limits, name) for name in _CONSTRAINTS})
     return replace(options, count=beside.count, settings=fixed, vary=ranges or designed, units=units)

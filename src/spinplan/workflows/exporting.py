@@ -69,9 +69,15 @@ class Export:
 
     def blocks(self) -> list[Block]:
         """The schedule, and what rounding cost."""
-        exported, designed = (percent(plan.scored.evaluation.precision) for plan in (self.plan, self.designed))
-        precision = f"Mean relative SD: {exported} as exported, {designed} as designed."
-        return [self.table(), precision, *(self.sequence.blocks() if self.sequence else ())]
+        costs = [self._rounding_cost(name) for name in self.plan.assumptions.roles.targets]
+        return [self.table(), *costs, *(self.sequence.blocks() if self.sequence else ())]
+
+    def _rounding_cost(self, target: str) -> str:
+        both = [plan.scored.evaluation for plan in (self.plan, self.designed)]
+        is_whole = all(target in each.predicted for each in both)
+        exported, designed = (each.predicted[target].rms if is_whole else each.relative_sd.get(target) for each in both)
+        figure = "Relative RMS error" if is_whole else "Mean relative SD"
+        return f"{figure} of {target}: {percent(exported)} as exported, {percent(designed)} as designed."
 
     def summary(self) -> dict[str, Any]:
         """The exported plan's summary with the values, ready for JSON."""

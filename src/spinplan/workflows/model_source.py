@@ -39,6 +39,8 @@ class ModelSource:
 
     source: ModelOrPlan
     user_model: str | Model | None = None
+    #: The model of the tissue, for a saved plan whose own is not built in.
+    truth: str | Model | Path | None = None
 
     @cached_property
     def plan_file(self) -> Path | None:
@@ -65,7 +67,12 @@ class ModelSource:
     def plan(self) -> Plan | None:
         """The whole plan, where there is more than a scan."""
         if self.plan_file and holds_design(self.plan_file):
-            return load_plan(self.plan_file, self._user_model)
+            truth = (
+                None
+                if self.truth is None
+                else load_model(str(self.truth) if isinstance(self.truth, Path) else self.truth)
+            )
+            return load_plan(self.plan_file, self._user_model, truth)
         return self.source if isinstance(self.source, Plan) else None
 
     @cached_property

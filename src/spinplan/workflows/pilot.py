@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spinplan.base.errors import InputError
+from spinplan.base.notes import MISFIT
 from spinplan.core.priors import Samples
 from spinplan.declaration.model import Model
 from spinplan.fitting.maps import Maps
@@ -20,10 +21,14 @@ Images = Mapping[str, Image | str | Path]
 
 
 class Pilot(NamedTuple):
-    """The maps of an earlier scan that are parameters of the model, and the noise of its fit."""
+    """The maps of an earlier scan that are parameters of the model, and the noise of its fit.
+
+    It `misfits` if that fit said so, or if it had to be made with one of the model's refinements.
+    """
 
     images: Images
     noise: Noise
+    misfits: bool
 
 
 def read_pilot(model: Model, pilot: Maps | str | Path) -> Pilot:
@@ -31,13 +36,16 @@ def read_pilot(model: Model, pilot: Maps | str | Path) -> Pilot:
     images: Images
     if isinstance(pilot, Maps):
         images = {name: Image(pilot[name], pilot.affine, (), {"Units": pilot.unit(name)}) for name in pilot}
-        targets, noise = pilot.targets, pilot.noise
+        targets, noise, notes, fitted = pilot.targets, pilot.noise, pilot.notes, pilot.scan.model.name
     else:
         saved = SavedFit.of(Path(pilot))
         images, targets, noise = saved.files(Path(pilot)), saved.targets, saved.noise_model()
+        notes, fitted = saved.notes, saved.model
     if not set(targets) & {*model.parameters, *model.derived}:
         raise InputError(f"The pilot holds maps of {', '.join(targets)}, which {model.name} does not have.")
-    return Pilot({name: image for name, image in images.items() if name in model.parameters}, noise)
+    was_refined = fitted in [richer.name for richer in model.richer_models]
+    misfits = was_refined or any(note.startswith(MISFIT) for note in notes)
+    return Pilot({name: image for name, image in images.items() if name in model.parameters}, noise, misfits)
 
 
 def sampled_priors(maps: Images, mask: object, given: GivenValues) -> dict[str, Samples]:

@@ -33,32 +33,13 @@ from spinplan.workflows.header_settings import (
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource, UserModelOption
 from spinplan.workflows.richer_settings import meant_otherwise, what_was_played
 from spinplan.workflows.sequence_settings import stated_by_sequence
+from spinplan.workflows.series_options import SeriesOptions
 
 #: The file in which `simulate` leaves the settings of its phantom.
 SIMULATED_SCAN = "scan.json"
 
 #: An array, a file or folder, or one of those for each channel or measurement.
 Data = ArrayLike | Path | Sequence[str | Path]
-
-
-@dataclass(frozen=True, kw_only=True)
-class SeriesOptions:
-    """Which files hold what.
-
-    Attributes:
-        axis: The axis of an array file that holds the measurements, counted from 0.
-        series: The series to use, by number, range or description.
-        tag: Where the files hold a setting, as in {"tsl": "EchoTime"}.
-        ignore: Header values that the model does not use and that may vary, such as "tr".
-        components: Which images are "magnitude", "phase", "real" or "imaginary", where their headers are wrong: series
-            numbers, or a pattern for the file names.
-    """
-
-    axis: int | None = None
-    series: Sequence[str | int] | str | int = ()
-    tag: Mapping[str, str] | None = None
-    ignore: Sequence[str] | str = ()
-    components: Mapping[str, str | int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

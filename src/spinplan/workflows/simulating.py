@@ -18,7 +18,7 @@ from spinplan.workflows.given_values import GivenValues, planned_scan
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource, UserModelOption
 from spinplan.workflows.output import OutputOptions
 from spinplan.workflows.reading import SIMULATED_SCAN
-from spinplan.workflows.tissue import PilotOptions, assumptions_for
+from spinplan.workflows.tissue import PilotOptions, assumptions_for, split_off_truth
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,12 @@ class SimulateRequest(PilotOptions, ScanOptions, UserModelOption):
 @takes_fields_of(SimulateRequest)
 def simulate_phantom(request: SimulateRequest) -> SimulatedPhantom:
     """Scan a digital phantom. Its estimated parameters vary across their prior, and the others are typical."""
-    source = ModelSource(request.scan, request.user_model)
+    source = ModelSource(request.scan, request.user_model, request.truth)
+    request, of_truth = split_off_truth(request, request.truth, source)
     given = GivenValues.of(source, request.units)
     scan = planned_scan(source, given, given.settings(request.settings), request.channels, request.count)
-    result = scan_phantom(scan, request.phantom, assumptions_for(scan.model, source, request, given), request.seed)
+    assumptions = assumptions_for(scan.model, source, request, given, of_truth)
+    result = scan_phantom(scan, request.phantom, assumptions, request.seed)
     save_phantom(result, OutputOptions(output=request.output), given.files)
     return result
 
@@ -82,7 +84,7 @@ def _write_truth(folder: Path, result: SimulatedPhantom) -> None:
     phantom = result.phantom
     folder.mkdir()
     for name, values in result.truth.items():
-        sidecar = {"Units": result.scan.model.units[name]}
+        sidecar = {"Units": result.assumptions.truth.model.units[name]}
         write_image(folder / f"{name}.nii.gz", values.astype(np.float32), phantom.affine, sidecar)
     write_image(folder / "labels.nii.gz", phantom.labels, phantom.affine)
     write_csv(folder / "names.csv", ["label", "name"], phantom.names.items())

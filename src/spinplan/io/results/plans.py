@@ -9,21 +9,37 @@ from pydantic import ConfigDict, TypeAdapter, model_validator
 
 from spinplan.base.errors import InputError, choose
 from spinplan.core.priors import DISTRIBUTIONS, Distribution
-from spinplan.core.scan import Scan
+from spinplan.core.scan import Scan, trusted_scan
+from spinplan.core.settings import in_model_unit
 from spinplan.declaration.model import INPUT, Model
 from spinplan.io.outputs import write_json
-from spinplan.io.results.records import FileRecord, Numbers, ScanRecord, limits_of, read_record, scan_fields
+from spinplan.io.results.records import (
+    BIASED_PLAN_FORMAT,
+    FileRecord,
+    Numbers,
+    ScanRecord,
+    limits_of,
+    read_record,
+    scan_fields,
+)
 from spinplan.io.text import read_json
-from spinplan.noise import named_noise
+from spinplan.models import is_built_in
+from spinplan.noise import Noise, named_noise
+from spinplan.planning.assumptions import Assumptions, assume
+from spinplan.planning.bias.pilot_curves import PilotCurves
+from spinplan.planning.bias.truth import Truth
+from spinplan.planning.bias.whole_error import PredictedError
 from spinplan.planning.evaluation import EstimatorError, Evaluation, score
 from spinplan.planning.options import DesignOptions, Prior, SearchOptions
-from spinplan.planning.plan import Plan, Scored, plan_of
+from spinplan.planning.plan import MATCHED, Plan, Scored, plan_of
 from spinplan.planning.posing import pose_design
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.ranges import Grid
 
 #: Saved bounds that agree this closely with those of the saved scan belong to it. Machines round differently.
 _UNEDITED = 1e-6
+#: The same for figures that come from a fit, which stops short of the last digits.
+_UNEDITED_FIT = 1e-4
 
 
 class _PriorRecord(FileRecord):
@@ -36,6 +52,9 @@ class _NoiseRecord(FileRecord):
     sigma: float | list[float] | None = None
     snr: float | None = None
     coils: float | None = None
+
+    def noise(self) -> Noise:
+        return named_noise(self.model, self.sigma, self.snr, self.coils)
 
 
 class _GridRecord(FileRecord):
@@ -53,6 +72,7 @@ class _DesignRecord(FileRecord):
     settings: dict[str, Numbers]
     target: dict[str, float]
     known: list[str]
+    held: dict[str, float] = {}  # noqa: RUF012
     input: str | None
     include: dict[str, list[float]]
     bounds: dict[str, tuple[float | None, float | None]]
@@ -79,10 +99,13 @@ class _ScoreRecord(FileRecord):
     error: dict[str, EstimatorError] = {}  # noqa: RUF012
     estimator: str | None = None
     trials: int = 0
+    predicted: dict[str, dict[str, float | None]] = {}  # noqa: RUF012
 
     def scored(self, problem: DesignProblem, scan: Scan) -> Scored:
         sd, relative, worst = map(_with_infinities, (self.sd, self.relative_sd, self.worst_relative_sd))
         evaluation = Evaluation(scan, problem.assumptions, sd, relative, worst, self.error, self.estimator, self.trials)
+        predicted = {name: PredictedError(**_with_infinities(each)) for name, each in self.predicted.items()}
+        evaluation = replace(evaluation, predicted=predicted)
         return Scored(evaluation, np.inf if self.cost is None else self.cost, self.cost_interval, self.duration)
 
 
@@ -90,7 +113,38 @@ class _AlternativeRecord(_ScoreRecord):
     settings: dict[str, Numbers | str]
 
 
+class _TruthRecord(FileRecord):
+    model: str
+    built_in: bool
+    settings: dict[str, Numbers]
+
+
+class _PlayedRecord(FileRecord):
+    """A scan of the plan's model."""
+
+    settings: dict[str, Numbers | str]
+    count: int
+
+
+class _PilotRecord(FileRecord):
+    scan: _PlayedRecord
+    signals: list[list[list[float]]]
+    values: dict[str, list[float]]
+    right: dict[str, list[float]]
+    sigma: list[float]
+    noise: _NoiseRecord
+    is_unseen: list[bool]
+    bridged: bool
+    remarks: tuple[str, ...]
+
+
 class _PlanRecord(ScanRecord, _ScoreRecord):
+    """Format 2 is for a plan whose cost has a bias, which a reader of format 1 would leave out without a word."""
+
+    truth: _TruthRecord | None = None
+    match: _PlayedRecord | None = None
+    pilot: _PilotRecord | None = None
+    saw_misfit: bool = False
     prior: dict[str, float | _PriorRecord | list[float]]
     noise: _NoiseRecord
     design: _DesignRecord
@@ -102,21 +156,24 @@ class _PlanRecord(ScanRecord, _ScoreRecord):
 
 def write_plan(path: Path, plan: Plan) -> None:
     """Write a plan as plain JSON."""
-    problem, noise = plan.problem, plan.assumptions.noise
+    problem, assumed = plan.problem, plan.assumptions
     options = problem.options()
     stored = [*_DesignRecord.model_fields, *(field.name for field in fields(SearchOptions))]
-    design = {key: getattr(options, key) for key in stored} | {
+    design = {key: getattr(options, key) for key in stored if key != "held"} | {
         "vary": {name: asdict(each) if isinstance(each, Grid) else each for name, each in problem.vary.items()},
         "settings": {name: values for name, values in problem.settings.items() if np.isfinite(values).all()},
-        "known": list(plan.assumptions.known),
+        "known": list(assumed.known),
+        "held": {name: value for name, value in assumed.known.items() if value is not None},
     }
     content = {
         **scan_fields(plan.scan),
+        **({"format": BIASED_PLAN_FORMAT} if assumed.is_biased else {}),
         "headline": plan.headline,
         "prior": {name: _prior_fields(prior) for name, prior in (options.prior or {}).items()},
-        "noise": {"model": noise.name, **asdict(noise)},
+        "noise": _noise_fields(assumed.noise),
         "design": design,
         **plan.figures(),
+        **_tissue_fields(assumed),
     }
     write_json(path, content)
 
@@ -142,15 +199,16 @@ def plan_file(path: str | Path) -> Path:
     return Path(path, "plan.json") if Path(path).is_dir() else Path(path)
 
 
-def load_plan(path: str | Path, model: Model | None = None) -> Plan:
-    """A saved plan, from its file or folder. One for a user's model needs that `model`.
+def load_plan(path: str | Path, model: Model | None = None, truth: Model | None = None) -> Plan:
+    """A saved plan, from its file or folder. One for a user's model needs that `model`, and likewise its `truth`.
 
     One that has been edited is scored again, and loses its proof.
     """
     path = plan_file(path)
     record = read_record(path, _PlanRecord, "a whole plan")
     scan = record.scan(model)
-    problem = pose_design(scan.model, _options(record, scan.model, path))
+    options = replace(_options(record, scan.model, path), truth=_truth(record, truth))
+    problem = pose_design(scan.model, options, _assumptions(record, scan.model, options, path))
     targets = set(problem.assumptions.roles.targets)
     scores_targets = all(targets <= {*each.relative_sd, *each.sd} for each in (record, *record.alternatives.values()))
     if not set(problem.vary) <= set(scan.settings) or not scores_targets:
@@ -158,7 +216,8 @@ def load_plan(path: str | Path, model: Model | None = None) -> Plan:
     if not _still_holds(record, score(scan, problem.assumptions)):
         return plan_of(problem, Scored.of(problem, scan), None, None, {})
     others = {
-        name: other.scored(problem, scan.replace(**other.settings)) for name, other in record.alternatives.items()
+        name: other.scored(problem, _alternative(problem, scan, name, other))
+        for name, other in record.alternatives.items()
     }
     return Plan(problem, record.scored(problem, scan), record.lower_bound, record.agreement, record.objective, others)
 
@@ -178,13 +237,101 @@ def _options(record: _PlanRecord, model: Model, path: Path) -> DesignOptions:
         channels=model.channels,
         prior=prior,
         target=design.target,
-        known={name: prior.get(name) for name in design.known},
+        known={name: design.held.get(name) for name in (*design.known, *_taken_as_measured(record, model))},
         input=design.input,
-        noise=named_noise(record.noise.model, record.noise.sigma, record.noise.snr, record.noise.coils),
+        noise=record.noise.noise(),
         include=design.include,
         start=design.start,
         bounds=limits_of(design.bounds),
     )
+
+
+def _taken_as_measured(record: _PlanRecord, model: Model) -> list[str]:
+    """Format 1 gives the fit the true value of every parameter that it does not estimate."""
+    held = {name: each.default for name, each in model.parameters.items() if each.default is not None}
+    differing = [name for name, default in held.items() if record.prior.get(name, default) != default]
+    return [name for name in differing if name not in record.design.target] if record.format == 1 else []
+
+
+def _truth(record: _PlanRecord, given: Model | None) -> str | Model | None:
+    if record.truth is None or record.truth.built_in:
+        return record.truth.model if record.truth else None
+    if given is None or given.name != record.truth.model:
+        raise InputError(
+            f"This plan is for tissue that follows {record.truth.model!r}, which is not built in. Name it as `truth`: "
+            "the decorated function, or file.py:function."
+        )
+    return given
+
+
+def _assumptions(record: _PlanRecord, model: Model, options: DesignOptions, path: Path) -> Assumptions:
+    assumed = assume(model, options)
+    truth = assumed.truth.model
+    settings = {
+        name: in_model_unit(name, truth.setting(name), values, truth.setting(name).unit)
+        for name, values in (record.truth.settings if record.truth else {}).items()
+    }
+    return replace(
+        assumed,
+        truth=Truth(truth, settings),
+        match=trusted_scan(model, record.match.settings, record.match.count) if record.match else None,
+        pilot=_pilot(record.pilot, model, assumed.roles.targets, path) if record.pilot else None,
+        saw_misfit=record.saw_misfit,
+    )
+
+
+def _pilot(record: _PilotRecord, model: Model, targets: tuple[str, ...], path: Path) -> PilotCurves:
+    scan = trusted_scan(model, record.scan.settings, record.scan.count)
+    columns: list[list] = [
+        record.signals,
+        record.sigma,
+        record.is_unseen,
+        *record.values.values(),
+        *record.right.values(),
+    ]
+    lengths = {(len(voxel), *{len(row) for row in voxel}) for voxel in record.signals}
+    is_even = len({len(column) for column in columns}) == 1 and lengths == {(scan.channels, scan.count)}
+    has_names = set(model.parameters) == set(record.values) and set(targets) <= set(record.right)
+    if not is_even or not has_names or len(set(record.is_unseen)) < 2:
+        raise InputError(f"{path} is not a whole plan: the pilot's curves are damaged.")
+    return PilotCurves(
+        scan=scan,
+        signals=np.array(record.signals),
+        values={name: np.array(values) for name, values in record.values.items()},
+        right={name: np.array(values) for name, values in record.right.items()},
+        sigma=np.array(record.sigma),
+        noise=record.noise.noise(),
+        is_unseen=np.array(record.is_unseen),
+        bridged=record.bridged,
+        remarks=record.remarks,
+    )
+
+
+def _alternative(problem: DesignProblem, scan: Scan, name: str, record: _AlternativeRecord) -> Scan:
+    match = problem.assumptions.match
+    return match if match and name == MATCHED else scan.replace(**record.settings)
+
+
+def _tissue_fields(assumed: Assumptions) -> dict[str, object]:
+    """The keys for whatever lies beyond a prior of the fitted model. Most plans have none."""
+    content: dict[str, object] = {"saw_misfit": True} if assumed.saw_misfit else {}
+    if assumed.has_other_truth:
+        truth = assumed.truth
+        content["truth"] = {"model": truth.model.name, "built_in": is_built_in(truth.model), "settings": truth.settings}
+    if assumed.match is not None:
+        content["match"] = _played_fields(assumed.match)
+    if (pilot := assumed.pilot) is not None:
+        stored = {name: getattr(pilot, name) for name in _PilotRecord.model_fields}
+        content["pilot"] = stored | {"scan": _played_fields(pilot.scan), "noise": _noise_fields(pilot.noise)}
+    return content
+
+
+def _played_fields(scan: Scan) -> dict[str, object]:
+    return {"settings": scan.listed(), "count": scan.count}
+
+
+def _noise_fields(noise: Noise) -> dict[str, object]:
+    return {"model": noise.name, **asdict(noise)}
 
 
 def _prior_fields(prior: Prior) -> object:
@@ -207,5 +354,7 @@ def _with_infinities(figures: dict[str, float | None]) -> dict[str, float]:
 def _still_holds(record: _ScoreRecord, evaluation: Evaluation) -> bool:
     """Whether the saved bounds are those of the saved scan and assumptions."""
     saved = _with_infinities(record.sd)
-    free = evaluation.assumptions.roles.free
-    return all(math.isclose(saved.get(name, math.inf), evaluation.sd[name], rel_tol=_UNEDITED) for name in free)
+    pairs = [(saved.get(name, math.inf), evaluation.sd[name]) for name in evaluation.assumptions.roles.free]
+    pairs += [(record.predicted.get(name, {}).get("rms") or 0, each.rms) for name, each in evaluation.predicted.items()]
+    tolerance = _UNEDITED_FIT if evaluation.predicted else _UNEDITED
+    return all(math.isclose(*pair, rel_tol=tolerance) for pair in pairs)

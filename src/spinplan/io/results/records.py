@@ -16,6 +16,8 @@ from spinplan.io.text import read_json
 from spinplan.models import MODELS, find_model, is_built_in
 
 FORMAT = 1
+#: The newest format. Only a plan whose cost has a bias needs it.
+BIASED_PLAN_FORMAT = 2
 Numbers = float | list[float] | list[list[float]] | list[list[list[float]]]
 
 
@@ -28,7 +30,7 @@ class FileRecord(BaseModel):
 class ScanRecord(FileRecord):
     """The head of every file. Settings are in the model's units; `units` repeats them for the reader."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     spinplan: str = ""
     model: str
     built_in: bool = True
@@ -86,9 +88,9 @@ R = TypeVar("R", bound=ScanRecord)
 def read_record(path: str | Path, kind: type[R], what: str) -> R:
     """The content of a file, or an error that names the first key at fault."""
     content = read_json(path)
-    if isinstance(content, dict) and isinstance(found := content.get("format"), int) and found > FORMAT:
+    if isinstance(content, dict) and isinstance(found := content.get("format"), int) and found > BIASED_PLAN_FORMAT:
         raise InputError(
-            f"{path} has format {found}, from a newer spinplan. This one reads up to {FORMAT}; upgrade it."
+            f"{path} has format {found}, from a newer spinplan. This one reads up to {BIASED_PLAN_FORMAT}; upgrade it."
         )
     try:
         return kind.model_validate(content)

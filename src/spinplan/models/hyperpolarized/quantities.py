@@ -8,6 +8,7 @@ import numpy as np
 from spinplan.base.engine import Array
 from spinplan.base.errors import InputError
 from spinplan.declaration.quantities import Parameter, Setting
+from spinplan.models.departures import OF_PYRUVATE
 from spinplan.models.hyperpolarized import exchange
 from spinplan.models.hyperpolarized.flip_schedules import SCHEDULES
 from spinplan.models.hyperpolarized.model_free import MODEL_FREE_MAPS
@@ -58,6 +59,7 @@ EXPERIMENT = {
     "requires": "offset**2 < tr**2",
     "smoothing": 0.1,
     "schedules": SCHEDULES,
+    "departures": OF_PYRUVATE,
     "statistics": MODEL_FREE_MAPS,
 }
 

@@ -1,5 +1,7 @@
 """Descent to a selection that no single move improves."""
 
+from itertools import combinations, product
+
 import numpy as np
 
 from spinplan.base.progress import track
@@ -9,6 +11,8 @@ from spinplan.numerics.search.choice import Choice, Cost
 _LEAST_GAIN = 1e-12
 #: The first step of a pattern search spans at most a sixth of the candidates, since its start is already good.
 _STEPS_ACROSS = 6
+#: Two slots move together by these steps. Eight slots have so many pairs, and more slots each matter little.
+_PAIRED_STEPS, _MOST_PAIRS = (-2, -1, 1, 2), 28
 
 
 def exchange(cost: Cost, choice: Choice, selection: np.ndarray) -> np.ndarray:
@@ -30,6 +34,21 @@ def exchange(cost: Cost, choice: Choice, selection: np.ndarray) -> np.ndarray:
                 lowest = costs.min()
                 improved = True
     return selection
+
+
+def exchange_with_pairs(cost: Cost, choice: Choice, selection: np.ndarray) -> np.ndarray:
+    """As `exchange`, but also follow the narrow valleys along which two slots must move together."""
+    slots = np.eye(len(choice.sizes), dtype=int)
+    pairs = list(combinations(slots, 2))[:_MOST_PAIRS]
+    steps = [a * first + b * second for first, second in pairs for a, b in product(_PAIRED_STEPS, repeat=2)]
+    while True:
+        selection = exchange(cost, choice, selection)
+        moves = choice.tidy(selection + np.array([0 * selection, *steps]))
+        moves = moves[choice.allows(moves)]
+        costs = cost(moves)
+        if not costs.min() < costs[0] * (1 - _LEAST_GAIN):
+            return selection
+        selection = moves[costs.argmin()]
 
 
 def pattern_search(cost: Cost, choice: Choice, selection: np.ndarray, most_moves: int) -> np.ndarray:

@@ -85,7 +85,15 @@ def robustness() -> Findings:
     panels, rows = [], []
     for parameter, ends in SWEEPS.items():
         values = np.linspace(*ends, 5).tolist()
-        sweep = sp.sweep(paper_scans(), parameter, values, estimator="two-step", trials=SWEEP_TRIALS)
+        sweep = sp.sweep(
+            paper_scans(),
+            parameter,
+            values,
+            assumptions=_assumed(),
+            estimator="two-step",
+            shared=(),
+            trials=SWEEP_TRIALS,
+        )
         errors = {}
         for name, evaluations in sweep.results.items():
             errors[name] = [evaluation.error["kPL"].rmse for evaluation in evaluations]
@@ -105,13 +113,13 @@ def robustness() -> Findings:
 
 
 def _assumed(variance: float | None = None) -> Assumptions:
-    """The tissue of Table I, with its own noise or with that of another `variance`."""
+    """The tissue of Table I, with its own noise or with that of another `variance`. The fit is told B1."""
     noise = None if variance is None else sp.noise.Rician(sigma=variance**0.5)
-    return assume(paper_scans()[FISHER].model, TissueOptions(noise=noise))
+    return assume(paper_scans()[FISHER].model, TissueOptions(noise=noise, measured="B1"))
 
 
 def _estimates(scan: sp.Scan, assumptions: Assumptions) -> _Estimates:
-    trials = Trials.of(assumptions, "two-step", None, TRIALS, seed=0)
+    trials = Trials.of(assumptions, "two-step", None, TRIALS, seed=0, shared=())
     return trials.estimates(scan)
 
 

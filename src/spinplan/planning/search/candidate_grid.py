@@ -16,7 +16,7 @@ from spinplan.base.limits import DESIGNED, GRID, SAMPLES
 from spinplan.base.text import joined
 from spinplan.core.independence import is_independent
 from spinplan.core.scan import Scan
-from spinplan.core.settings import prepared
+from spinplan.core.settings import precomputed, prepared
 from spinplan.declaration.quantities import Values
 from spinplan.noise import Numbers
 from spinplan.numerics.search.choice import Choice
@@ -28,6 +28,8 @@ from spinplan.planning.ranges import ROUNDING, listed
 _SLOT_MULTIPLE, _BATCH = 8, 64
 #: The table is held in about so many copies while a proof runs.
 _COPIES = 8
+#: No gain in the cost makes up for this factor, so it acts as a constraint that a search can still climb towards.
+_PENALTY = 1e6
 
 
 class _InformationTable(NamedTuple):
@@ -56,13 +58,10 @@ class CandidateGrid:
     def items(self) -> dict[str, np.ndarray]:
         """The varied settings of each candidate."""
         model, constraints = self.problem.model, self.problem.constraints
-        lists = {name: listed(allowed) for name, allowed in self.problem.vary.items()}
-        GRID.check(np.prod([len(values) for values in lists.values()], dtype=float), "The grid")
-        if constraints.spacing and len(lists) > 1:
-            raise InputError(f"A spacing needs one varied setting, not {joined(lists)}.")
-        columns = [grid.ravel() for grid in np.meshgrid(*lists.values(), indexing="ij")]
-        items = dict(zip(lists, columns, strict=True))
-        kept = np.ones(len(columns[0]), bool) & model.playable(self._arrays(items))
+        if constraints.spacing and len(self.problem.vary) > 1:
+            raise InputError(f"A spacing needs one varied setting, not {joined(self.problem.vary)}.")
+        items = self._all_candidates()
+        kept = np.ones(_length(items), bool) & model.playable(self._arrays(items))
         if constraints.include and self._gap:
             apart = [abs(values[:, None] - constraints.include[name]) for name, values in items.items()]
             kept &= (np.max(apart, axis=0) >= self._gap * (1 - ROUNDING)).all(axis=1)
@@ -85,6 +84,11 @@ class CandidateGrid:
         return count
 
     @property
+    def is_provable(self) -> bool:
+        """Whether the cost has a convex floor that branch and bound can close on."""
+        return not self.problem.reveal_misfit
+
+    @property
     def work(self) -> int:
         """Roughly the number of operations in one tangent."""
         return int(self._table.candidates.size)
@@ -102,8 +106,9 @@ class CandidateGrid:
             follow = np.append(follow, self.empty)
             lengths = None if lengths is None else np.append(lengths, 0)
         choice = Choice(np.full(max(slots, 0), len(follow)), follow, lengths)
-        if slots < 1 or choice.simplest() is None:
-            raise self._infeasible(max(slots, 1))
+        fewest = 1 if count else max(self.problem.fewest_measurements - constraints.included, 1)
+        if slots < fewest or choice.simplest() is None:
+            raise self._infeasible(max(slots, fewest))
         return choice
 
     def seconds(self, varied: Values) -> np.ndarray:
@@ -125,11 +130,22 @@ class CandidateGrid:
         return self.problem.scan({name: values[order] for name, values in varied.items()})
 
     def cost(self, selections: np.ndarray) -> np.ndarray:
-        """The cost of each selection, by the bound."""
-        slots = selections.shape[1]
-        filled = np.full((len(selections), math.ceil(slots / _SLOT_MULTIPLE) * _SLOT_MULTIPLE), self.empty)
-        filled[:, :slots] = selections
-        return in_batches(lambda batch: _costs(self._table, batch), filled, _BATCH)
+        """The cost of each selection, times its `penalty`."""
+        return np.asarray(self._plain_cost(selections) * self.penalty(selections))
+
+    def penalty(self, selections: np.ndarray) -> np.ndarray:
+        """1, or for a selection that should reveal a misfit, a huge factor for each separate setting that it lacks."""
+        if not self.problem.reveal_misfit:
+            return np.ones(len(selections))
+        # Empty slots repeat the first measurement. The included ones come last in the table.
+        played = np.where(selections < self.empty, selections, selections[:, :1] % self.empty)
+        included = np.tile(self.empty + np.arange(self.problem.constraints.included), (len(selections), 1))
+        columns = np.column_stack([played, included])
+        return np.asarray(_PENALTY ** self._lacking({name: x[columns] for name, x in self._with_included.items()}))
+
+    def reveals_misfit(self, scan: Scan) -> bool:
+        """Whether a scan has enough separate settings for that."""
+        return not self._lacking({name: scan.arrays[name][None] for name in self.items})[0]
 
     def tangent(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A convex floor of the log of the cost, and its gradient, for real `counts` of each candidate."""
@@ -141,12 +157,42 @@ class CandidateGrid:
         vars(grid).update(items=self.items, _table=self._table)
         return grid
 
+    def _all_candidates(self) -> dict[str, np.ndarray]:
+        lists = {name: listed(allowed) for name, allowed in self.problem.vary.items()}
+        GRID.check(np.prod([len(values) for values in lists.values()], dtype=float), "The grid")
+        return {
+            name: grid.ravel() for name, grid in zip(lists, np.meshgrid(*lists.values(), indexing="ij"), strict=True)
+        }
+
+    def _lacking(self, varied: Values) -> np.ndarray:
+        """How many separate settings each schedule (schedules, measurements) lacks to reveal a misfit."""
+        wanted = self.problem.settings_to_reveal
+        shares = np.stack([varied[name] / (np.ptp(x) or 1) for name, x in self._with_included.items()], axis=-1)
+        places = np.take_along_axis(shares, np.argsort(shares[..., :1], axis=1, kind="stable"), axis=1)
+        is_separate = np.zeros(places.shape[:2], bool)
+        for slot in range(places.shape[1]):
+            is_near = abs(places - places[:, slot, None]).max(axis=-1) < separation(wanted) * (1 - ROUNDING)
+            is_separate[:, slot] = ~(is_near & is_separate).any(axis=1)
+        return np.asarray(np.maximum(wanted - is_separate.sum(axis=1), 0))
+
+    def _plain_cost(self, selections: np.ndarray) -> np.ndarray:
+        filled = in_slots(selections, _SLOT_MULTIPLE, self.empty)
+        return in_batches(lambda batch: _costs(self._table, batch), filled, _BATCH)
+
+    @cached_property
+    def _with_included(self) -> dict[str, np.ndarray]:
+        """The varied settings of each candidate, and then of each included measurement."""
+        include = self.problem.constraints.include
+        return {name: np.append(values, include.get(name, [])) for name, values in self.items.items()}
+
     def _infeasible(self, slots: int) -> InputError:
-        budget = self.problem.constraints.budget
-        if budget and (least := self._included_seconds + slots * self.seconds(self.items).min()) > budget:
+        constraints = self.problem.constraints
+        shortest = self.seconds(self.items).min() if constraints.budget else 0
+        if constraints.budget and (least := self._included_seconds + slots * shortest) > constraints.budget:
             return InputError(
-                f"No schedule meets the budget of {budget:g} s: it would take at least {least:.4g} s, with "
-                f"{self.problem.duration} s for each measurement. Raise `budget`, or give your sequence's `duration`."
+                f"No schedule meets the budget of {constraints.budget:g} s. One measurement takes at least "
+                f"{shortest:.4g} s ({self.problem.duration}), and the {slots + constraints.included} that are needed "
+                f"take {least:.4g} s. Raise `budget`, or give your sequence's `duration`."
             )
         return InputError(
             "No schedule meets the constraints. The count must exceed the number of included measurements, "
@@ -175,11 +221,10 @@ class CandidateGrid:
 
     @cached_property
     def _table(self) -> _InformationTable:
-        objective, include = self.problem.objective, self.problem.constraints.include
+        objective = self.problem.objective
         size = self.empty * len(objective.tissue.free) ** 2 * len(objective.shares)
         SAMPLES.check(_COPIES * size, "The grid over this prior")
-        varied = {name: np.append(values, include.get(name, [])) for name, values in self.items.items()}
-        table = _contributions(objective.tissue, self._arrays(varied))
+        table = _contributions(objective.tissue, self._arrays(self._with_included))
         if not np.isfinite(table).all():
             raise InputError(
                 f"{self.problem.model.name} has no finite signal or slope for some of this prior and grid."
@@ -193,7 +238,21 @@ class CandidateGrid:
         for name in model.settings.keys() - varied.keys():
             values = np.asarray(self.problem.settings.get(name, model.settings[name].default), float)
             settings[name] = np.asarray(values.flat[0]) if name in model.listed_settings else values
-        return {name: prepared(model, name, values, _length(varied)) for name, values in settings.items()}
+        arrays = {name: prepared(model, name, values, _length(varied)) for name, values in settings.items()}
+        return {**arrays, **precomputed(model, arrays, _length(varied))}
+
+
+def separation(settings: int) -> float:
+    """The share of its range by which so many settings must differ to count as separate: half of even spacing."""
+    return 1 / (2 * (settings - 1))
+
+
+def in_slots(selections: np.ndarray, multiple: int, empty: int) -> np.ndarray:
+    """`selections` with `empty` slots added, up to a `multiple` of so many."""
+    slots = selections.shape[1]
+    filled = np.full((len(selections), math.ceil(slots / multiple) * multiple), empty)
+    filled[:, :slots] = selections
+    return filled
 
 
 def _length(varied: Values) -> int:

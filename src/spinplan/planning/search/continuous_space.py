@@ -1,7 +1,7 @@
 """Designs in which every value of the schedule is its own variable, within limits."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate, product
 from typing import NamedTuple
@@ -19,7 +19,10 @@ from spinplan.declaration.quantities import Values
 from spinplan.noise import Numbers
 from spinplan.numerics.search.choice import Choice
 from spinplan.numerics.search.gradient import descend
-from spinplan.planning.objective import Objective
+from spinplan.planning.bias.samples import ModelledTissue
+from spinplan.planning.bias.truth import TrueTissue
+from spinplan.planning.bias.whole_error import WholeError
+from spinplan.planning.objective import Objective, searched_points
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.ranges import extent, is_discrete, listed, nearest
 
@@ -57,6 +60,8 @@ class _Variables:
     span: np.ndarray
     fixed: Values
     smoothing: float
+    #: For each setting of the model that is varied, its name among the `shapes`.
+    names: tuple[tuple[str, str], ...] = field(metadata=STATIC)
 
     def split(self, vector: Numbers) -> dict[str, Numbers]:
         ends = accumulate(math.prod(shape) for _, shape in self.shapes)
@@ -70,7 +75,8 @@ class _Variables:
         return np.asarray((vector - self.low) / np.maximum(self.span, 1e-300))
 
     def settings(self, point: Array) -> Values:
-        varied = {name: prepared(self.model, name, values, self.count) for name, values in self.varied(point).items()}
+        values = self.varied(point)
+        varied = {name: prepared(self.model, name, values[other], self.count) for name, other in self.names}
         arrays = {**self.fixed, **varied}
         try:
             return {**arrays, **precomputed(self.model, arrays, self.count, changed=varied)}
@@ -90,6 +96,24 @@ class _Variables:
             copies = model.channel_count / len(shares) if name in model.sampled_settings else 1  # for tied channels
             squares += (jnp.diff(values) ** 2).sum() * copies
         return self.smoothing * jnp.sqrt(squares)
+
+
+class _NoiseCost(NamedTuple):
+    objective: Objective
+
+    def log_cost(self, settings: Values, point: Array, sharpness: Array | None) -> Array:
+        return self.objective.log_cost(self.objective.tissue.information(settings), sharpness)
+
+
+class _WholeCost(NamedTuple):
+    """With the tissue, and how a point becomes the settings of its model."""
+
+    objective: WholeError
+    tissue: TrueTissue
+    variables: _Variables
+
+    def log_cost(self, settings: Values, point: Array, sharpness: Array | None) -> Array:
+        return self.objective.log_cost(settings, self.tissue.curves(self.variables.settings(point)), sharpness)
 
 
 @dataclass(frozen=True)
@@ -178,15 +202,16 @@ class ContinuousSpace:
 
     def _descend(self, start: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
         """Descend over the points `basis` @ x, from x = `start`."""
-        objective, variables = self._search
-        tolerance = _TIGHT if len(objective.shares) <= _FEW_POINTS else _LOOSE
+        cost, variables = self._search
+        is_cheap = isinstance(cost, _NoiseCost) and len(cost.objective.shares) <= _FEW_POINTS
+        tolerance = _TIGHT if is_cheap else _LOOSE
         stages = [_LEADING_STAGE] if self.problem.smoothing else []
         if self.problem.for_worst_case:
             stages.append(_Stage(1.0, _BLUNT, tolerance))
         stages.append(_Stage(1.0, _SHARP, tolerance))
 
         def function(stage: _Stage, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            value, gradient = _slope(objective, variables, basis @ x, stage.weight, stage.sharpness)
+            value, gradient = _slope(cost, variables, basis @ x, stage.weight, stage.sharpness)
             return value, gradient @ basis
 
         for stage in stages:
@@ -212,7 +237,8 @@ class ContinuousSpace:
         low, high = np.concatenate([np.tile(ranges[name], (math.prod(shapes[name]), 1)) for name in ranges]).T
         arrays = problem.scan({name: lowest for name, (lowest, _) in ranges.items()}, count).arrays
         fixed = {name: array for name, array in arrays.items() if name not in ranges}
-        return _Variables(model, tuple(shapes.items()), count, low, high - low, fixed, problem.smoothing)
+        names = tuple((name, name) for name in ranges)
+        return _Variables(model, tuple(shapes.items()), count, low, high - low, fixed, problem.smoothing, names)
 
     @cached_property
     def _options(self) -> list[np.ndarray]:
@@ -223,18 +249,30 @@ class ContinuousSpace:
         return options
 
     @cached_property
-    def _search(self) -> tuple[Objective, _Variables]:
+    def _search(self) -> tuple[_NoiseCost | _WholeCost, _Variables]:
         problem, variables = self.problem, self._variables
+        assumed, criterion, worst = problem.assumptions, problem.criterion, problem.for_worst_case
         most = _SEARCH_POINTS if problem.model.input else None
-        objective = Objective.of(problem.assumptions, problem.criterion, problem.for_worst_case, variables.count, most)
-        return resident((objective, variables))
+        if not assumed.is_biased:
+            return resident((_NoiseCost(Objective.of(assumed, criterion, worst, variables.count, most)), variables))
+        values, shares = searched_points(assumed, worst, most)
+        sample, scan = ModelledTissue(assumed, values), self.scan_at(self.first_point())
+        objective = WholeError.of(sample, shares, criterion, worst, scan).with_derivative()
+        played = assumed.truth.shared_settings(problem.model)
+        names = tuple((name, other) for name, other in played.items() if other in problem.vary)
+        of_truth = replace(variables, model=assumed.truth.model, fixed=assumed.truth.scan(scan).arrays, names=names)
+        return resident((_WholeCost(objective, sample.tissue(variables.count), of_truth), variables))
 
 
 def _value(
-    objective: Objective, variables: _Variables, point: Array, weight: Array | float = 1, sharpness: Array | None = None
+    cost: _NoiseCost | _WholeCost,
+    variables: _Variables,
+    point: Array,
+    weight: Array | float = 1,
+    sharpness: Array | None = None,
 ) -> Array:
-    log_cost = objective.log_cost(objective.tissue.information(variables.settings(point)), sharpness)
-    return log_cost * 2 / objective.criterion.power + weight * variables.penalty(point)
+    log_cost = cost.log_cost(variables.settings(point), point, sharpness)
+    return log_cost * 2 / cost.objective.criterion.power + weight * variables.penalty(point)
 
 
 _slope = compiled(jax.value_and_grad(_value, 2), exclusive=True)

@@ -10,16 +10,18 @@ import numpy as np
 
 from spinplan.base.errors import InputError
 from spinplan.base.progress import track
+from spinplan.core.independence import is_independent
 from spinplan.core.scan import Scan
 from spinplan.fitting.estimators import find_estimator
 from spinplan.numerics.search.branch_and_bound import Goal, branch_and_bound
 from spinplan.numerics.search.choice import Cost, remembered
-from spinplan.numerics.search.local import exchange, pattern_search
+from spinplan.numerics.search.local import exchange, exchange_with_pairs, pattern_search
 from spinplan.numerics.search.pareto import ponss, poss
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.ranges import is_discrete
 from spinplan.planning.search.candidate_grid import CandidateGrid, is_exchangeable
 from spinplan.planning.search.continuous_space import ContinuousSpace
+from spinplan.planning.search.curve_grid import CurveGrid
 from spinplan.planning.search.matched import losses, matched_trials
 
 Space = CandidateGrid | ContinuousSpace
@@ -56,27 +58,44 @@ class SearchResult(NamedTuple):
 
 def space_of(problem: DesignProblem) -> Space:
     """A grid of candidates where measurements are independent and discrete, else a continuous space."""
-    exchangeable = is_exchangeable(problem)
-    if exchangeable and _is_discrete(problem) and not problem.smoothing:
-        return CandidateGrid(problem)
-    if problem.constraints or not problem.count:
-        need = f"independent measurements, which {problem.model.name} lacks"
+    assumed = problem.assumptions
+    is_truth_independent = not assumed.has_other_truth or is_independent(assumed.truth.model)
+    exchangeable = is_exchangeable(problem) and is_truth_independent
+    if exchangeable and (_is_discrete(problem) or assumed.pilot is not None) and not problem.smoothing:
+        return CurveGrid(problem) if assumed.is_biased else CandidateGrid(problem)
+    if assumed.pilot is not None:
+        raise InputError("A design on a pilot's curves picks single measurements: it takes no lists and no smoothing.")
+    if problem.is_constrained or not problem.count:
+        coupled = problem.model if is_truth_independent else assumed.truth.model
+        need = f"independent measurements, which {coupled.name} lacks"
         if exchangeable:
             need = "a step in `vary`, and no smoothing"
-        raise InputError(f"Included measurements, no repeats, a spacing and a time budget need {need}.")
+        raise InputError(f"Included measurements, no repeats, a spacing, `reveal_misfit` and a budget need {need}.")
     return ContinuousSpace(problem, sort=exchangeable and not problem.smoothing)
 
 
 def quick(grid: CandidateGrid, starts: int = 3) -> np.ndarray:
     """A good selection, without a proof."""
+    return _best_exchange(grid, starts)[0]
+
+
+def _best_exchange(grid: CandidateGrid, starts: int) -> tuple[np.ndarray, tuple[int, int]]:
+    """The best of several exchanges, how many of them agreed with it, and how many there were."""
     choice, rng = grid.choice(), np.random.default_rng(grid.problem.seed)
-    found = np.array([exchange(grid.cost, choice, choice.random(rng)) for _ in range(starts)])
-    return np.asarray(found[grid.cost(found).argmin()])
+    descend = exchange if grid.is_provable else exchange_with_pairs
+    tracked = track(range(starts), "Designing", starts)
+    found = np.array([descend(grid.cost, choice, choice.random(rng)) for _ in tracked])
+    costs = grid.cost(found)
+    agreed = costs <= costs.min() * np.exp(_AGREEMENT * grid.problem.criterion.power / 2)
+    return found[costs.argmin()], (int(agreed.sum()), starts)
 
 
 def _default(space: Space) -> SearchResult:
-    """By the bound: branch and bound on a grid, gradients otherwise. A matched design goes on from that result."""
-    if isinstance(space, CandidateGrid):
+    """Branch and bound or exchanges on a grid, gradients otherwise. A matched design goes on from that result."""
+    if isinstance(space, CandidateGrid) and not space.is_provable:
+        selection, agreement = _best_exchange(space, space.problem.starts or _ROUGH_STARTS)
+        found = SearchResult(space.scan(selection), None, agreement)
+    elif isinstance(space, CandidateGrid):
         selection, bound = _proved(space, quick(space, space.problem.starts or 2))
         found = SearchResult(space.scan(selection), bound)
     else:
@@ -140,7 +159,7 @@ def _proved(grid: CandidateGrid, selection: np.ndarray) -> tuple[np.ndarray, flo
 
 def _certified(space: Space, selection: np.ndarray) -> SearchResult:
     """Another search's result, with the bound that shows how good it is."""
-    if isinstance(space, CandidateGrid) and not space.problem.is_matched:
+    if isinstance(space, CandidateGrid) and space.is_provable and not space.problem.is_matched:
         return SearchResult(space.scan(selection), _proved(space, selection)[1])
     return SearchResult(space.scan(selection), None, _ONE_START)
 
