@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def calculate(formula: str, names: Mapping[str, Any]) -> np.ndarray:
-    """The value of `formula`, which holds numbers, `names`, brackets, + - * / ** and at most one < or <=."""
+    """The value of `formula`, which holds numbers, `names`, brackets, + - * / **, max() and at most one < or <=."""
 
     def value(node: ast.expr) -> Any:
         match node:
@@ -36,6 +37,8 @@ def calculate(formula: str, names: Mapping[str, Any]) -> np.ndarray:
                 return _OPERATORS[type(op)](value(operand))
             case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]):
                 return _OPERATORS[type(op)](value(left), value(right))
+            case ast.Call(func=ast.Name(id="max"), args=[_, _, *_] as arguments, keywords=[]):
+                return reduce(np.maximum, map(value, arguments))
         raise SyntaxError
 
     _LENGTH.check(len(formula), "The formula")
@@ -45,4 +48,6 @@ def calculate(formula: str, names: Mapping[str, Any]) -> np.ndarray:
     except InputError:
         raise
     except (SyntaxError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"Cannot read the formula {formula!r}. Use numbers, settings and + - * / **.") from error
+        raise InputError(
+            f"Cannot read the formula {formula!r}. Use numbers, settings, + - * / ** and max()."
+        ) from error

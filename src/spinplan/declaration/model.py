@@ -64,6 +64,7 @@ class ModelOptions:
         noise: The noise that a default design assumes.
         channels: The names of the rows of a signal of shape (channels, frames).
         duration: A formula in the settings for the seconds that one measurement takes.
+        shots: The number of shots in one measurement of that duration. RF limits hold over each.
         requires: A comparison of settings that every measurement meets, such as "ti < tr".
         smoothing: The weight of the roughness penalty in a default design.
         schedules: Standard schedules by name. Each maps tissue values, fixed settings and the signal's shape to
@@ -86,6 +87,7 @@ class ModelOptions:
     noise: Noise = field(default_factory=lambda: Complex(snr=40))
     channels: tuple[str, ...] = ()
     duration: str | None = None
+    shots: int = 1
     requires: str | None = None
     smoothing: float = 0.0
     schedules: Mapping[str, Schedule] = field(default_factory=dict)

@@ -19,6 +19,7 @@ LongSpinLockTime = Annotated[Array, Setting("ms", limits=(1, 100), step=1, heade
 KNEE = {
     "noise": Complex(snr=42.43),
     "duration": "128 * (tsl + 486.4 + 1000) / 1000",
+    "shots": 128,
     "played_by": {"tsl": "spin lock"},
     "reference": "Zibetti MVW and others. Optimization of spin-lock times in T1ρ mapping of knee cartilage: "
     "Cramér-Rao bounds versus matched sampling-fitting.",

@@ -15,6 +15,7 @@ from spinplan.models.decay import KNEE, Amplitude, CartilageT1rho, decay
     count=5,
     noise=KNEE["noise"],
     duration="128 * (tsl + te + 486.4 + 1000) / 1000",
+    shots=KNEE["shots"],
     requires="tsl * te <= 0",
     played_by={"tsl": "spin lock", "te": "T2 preparation", "overhead": "lock overhead"},
 )

@@ -12,6 +12,7 @@ from spinplan.declaration.model import Model
 from spinplan.fitting.options import ArrayOrFile
 from spinplan.noise import Level
 from spinplan.planning.ranges import Grid
+from spinplan.planning.rests import ShotOptions
 
 #: A number, a (low, high) pair, a distribution, an array of samples, or the file of a map or a table.
 Prior = Distribution | ArrayOrFile | None
@@ -65,7 +66,7 @@ class TissueOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions:
+class SearchOptions(ShotOptions):
     """What a design minimises, within which limits, and how.
 
     Attributes:

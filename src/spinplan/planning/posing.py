@@ -23,6 +23,7 @@ from spinplan.planning.monte_carlo import check_suits_pilot
 from spinplan.planning.options import DesignOptions
 from spinplan.planning.problem import DesignProblem
 from spinplan.planning.ranges import Allowed, Constraints, Grid, allowed_values, extent, listed
+from spinplan.planning.rests import shot_options, within_longest_lock
 from spinplan.planning.schedules import dense_scan
 from spinplan.planning.search.strategies import SEARCHES
 
@@ -38,6 +39,9 @@ def pose_design(model: str | Model, options: DesignOptions, assumptions: Assumpt
     assumptions = assumptions or assume(model, options)
     settings = _settings(model, options, assumptions.pilot)
     constraints = _constraints(model, options, settings.varied)
+    shot = shot_options(model, options, options.duration)
+    allowed = within_longest_lock(model, shot, settings.varied, settings.fixed, constraints.include)
+    settings = settings._replace(varied=allowed)
     start = _in_model_units(model, options.start, options.units)
     if not set(start) <= set(settings.varied):
         raise InputError(f"A start is for the varied settings: {', '.join(settings.varied)}.")
@@ -66,7 +70,8 @@ def pose_design(model: str | Model, options: DesignOptions, assumptions: Assumpt
         over=over,
         constraints=constraints,
         reveal_misfit=bool(options.reveal_misfit),
-        duration=options.duration or model.duration,
+        duration_without_rests=options.duration or model.duration,
+        shot=shot,
         smoothing=float(smoothing),
         tie=bool(options.tie),
         estimator=_estimator(options.estimator, criterion, over, assumptions),

@@ -17,6 +17,7 @@ from spinplan.planning.criteria import Criterion
 from spinplan.planning.objective import Objective
 from spinplan.planning.options import DesignOptions
 from spinplan.planning.ranges import Allowed, Constraints
+from spinplan.planning.rests import ShotOptions, with_rests
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,8 @@ class DesignProblem:
     over: str
     constraints: Constraints
     reveal_misfit: bool
-    duration: str | None
+    duration_without_rests: str | None
+    shot: ShotOptions
     smoothing: float
     tie: bool
     estimator: str | None
@@ -49,6 +51,11 @@ class DesignProblem:
     def model(self) -> Model:
         """The model, with the channels of the scan."""
         return self.assumptions.model
+
+    @cached_property
+    def duration(self) -> str | None:
+        """The formula for the seconds that one measurement takes, with the rest that the RF limits need."""
+        return with_rests(self.model, self.settings, self.duration_without_rests, self.shot)
 
     @property
     def for_worst_case(self) -> bool:
@@ -93,8 +100,9 @@ class DesignProblem:
 
     def options(self) -> DesignOptions:
         """The options that give this problem."""
-        values = {**vars(self), **vars(self.constraints), **vars(self.assumptions.options())}
+        values = {**vars(self), **vars(self.constraints), **vars(self.shot), **vars(self.assumptions.options())}
         values |= {
+            "duration": self.duration_without_rests,
             "criterion": self.criterion.name,
             "channels": self.model.channels,
             "units": {name: setting.unit for name, setting in self.model.settings.items()},

@@ -10,6 +10,10 @@ from spinplan.base.errors import InputError
 HZ_PER_MICROTESLA = 42.576
 #: The ms that the readout's excitation takes, unless the scanner's limits stretch it.
 EXCITATION = 1.0
+#: The paper's readout: its lines in a shot, and its flip angle in degrees.
+LINES, FLIP_ANGLE = 64, 8
+#: The time-bandwidth products of the sinc pulse. A slab needs sharper edges, and can have them with a weak gradient.
+SLICE_SHARPNESS, SLAB_SHARPNESS = 4, 8
 #: The reset's pulses are this much longer and weaker than a preparation's, which saves energy.
 RESET_SLOWING = 2
 

@@ -19,6 +19,7 @@ from spinplan.planning.options import DesignOptions
 from spinplan.planning.plan import MATCHED, Plan
 from spinplan.planning.posing import needs_dense, pose_design
 from spinplan.planning.ranges import Grid
+from spinplan.planning.rests import ShotOptions
 from spinplan.planning.schedules import usual_scan
 from spinplan.planning.study_size import StudyOptions, study_size
 from spinplan.planning.sweeps import sweep
@@ -28,7 +29,7 @@ from spinplan.workflows.output import OutputOptions
 from spinplan.workflows.tissue import TruthValues, split_off_truth
 from spinplan.workflows.whole_error import WholeErrorOptions, whole_assumptions
 
-_CONSTRAINTS = ("include", "repeats", "spacing", "budget", "duration", "reveal_misfit")
+_CONSTRAINTS = ("include", "repeats", "spacing", "budget", "duration", "reveal_misfit", *vars(ShotOptions()))
 
 
 @dataclass(frozen=True)

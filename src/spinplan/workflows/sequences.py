@@ -7,12 +7,12 @@ import numpy as np
 
 from spinplan.base.errors import import_extra
 from spinplan.base.text import Block, TextTable, counted, duration, number, percent, schedule
-from spinplan.base.units import factor
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.io.sequences.protocol import Protocol, protocol_for
 from spinplan.models.preparations import SPIN_LOCKS, T2_PREPARATION, Preparation, least_share, timeline
 from spinplan.planning.plan import Plan, Scored, plan_of
 from spinplan.planning.preparation_errors import PreparationError, preparation_error
+from spinplan.planning.rests import ShotOptions, in_formula
 from spinplan.planning.rf_limits import RfLimits
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def sequence_for(plan: Plan, options: SequenceOptions) -> ExportedSequence:
     """Build and check the sequence of a plan."""
     # A setting that the design was told is meant, even where it has its default and the saved scan leaves it out.
     scan = plan.scan.replace(**{**plan.problem.settings, **plan.scan.settings})
-    protocol = protocol_for(scan, options.within(RfLimits()))
+    protocol = protocol_for(scan, options.within(plan.problem.shot))
     import_extra("pypulseq", "pulseq")
     from spinplan.io.sequences.building import build_sequence
 
@@ -133,13 +133,30 @@ def _played_plan(plan: Plan, built: "PulseqSequence") -> Plan:
     scan = built.protocol.scan
     constant = {name: x for name, x in scan.settings.items() if name not in plan.problem.vary and not x.ndim}
     problem = replace(
-        plan.problem, duration=_duration_formula(plan, built), settings={**plan.problem.settings, **constant}
+        plan.problem,
+        duration_without_rests=_duration_formula(plan, built),
+        shot=_shot_options(built.protocol),
+        settings={**plan.problem.settings, **constant},
     )
     if any(not np.array_equal(values, plan.scan.arrays[name]) for name, values in scan.arrays.items()):
         scored = replace(Scored.of(problem, scan), duration=built.duration)
         return plan_of(problem, scored, None, None, {})
     others = {name: replace(x, duration=x.scan.duration(problem.duration)) for name, x in plan.alternatives.items()}
     return replace(plan, problem=problem, scored=replace(plan.scored, duration=built.duration), alternatives=others)
+
+
+def _shot_options(protocol: Protocol) -> ShotOptions:
+    options, played_by = protocol.options, protocol.scan.model.played_by.values()
+    locks = "spin lock" in played_by
+    is_a_setting = "lock frequency" in played_by
+    return ShotOptions(
+        longest_lock=options.longest_lock if locks else None,
+        duty_cycle=options.duty_cycle,
+        b1_rms=options.b1_rms,
+        shots=protocol.shots,
+        lines=min(protocol.lines, options.shape[1] * options.shape[2]),
+        lock_frequency=float(protocol.parts["lock frequency"][0]) if locks and not is_a_setting else None,
+    )
 
 
 def _duration_formula(plan: Plan, built: "PulseqSequence") -> str:
@@ -150,8 +167,7 @@ def _duration_formula(plan: Plan, built: "PulseqSequence") -> str:
         is_planned = np.isfinite(plan.scan.with_defaults[timed["repetition"]]).all()
         del timed["inversion" if is_planned else "repetition"]
     fixed = np.mean(built.shot_lengths - built.rests - sum(protocol.parts[part] for part in timed))
-    scales = {name: factor(model.settings[name].unit, "ms") for name in timed.values()}
-    terms = [name if scale == 1 else f"{scale:g} * {name}" for name, scale in scales.items()]
+    terms = [in_formula(model, name, "ms") for name in timed.values()]
     return f"{protocol.shots} * ({' + '.join(terms)} + {fixed:.2f}) / 1000"
 
 

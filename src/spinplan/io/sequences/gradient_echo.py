@@ -12,7 +12,7 @@ from spinplan.io.sequences.definitions import OVERSAMPLING
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.io.sequences.protocol import raster_above
 from spinplan.io.sequences.shot import Event, TimedBlock
-from spinplan.planning.rf_limits import EXCITATION, HZ_PER_MICROTESLA
+from spinplan.planning.rf_limits import EXCITATION, HZ_PER_MICROTESLA, SLAB_SHARPNESS, SLICE_SHARPNESS
 
 #: Files hold six digits, so gradients stay this far within a limit.
 _MARGIN = 0.999
@@ -20,8 +20,6 @@ _MARGIN = 0.999
 _SPOILING_INCREMENT = 117
 #: A spoiler or crusher winds so many turns of phase across a voxel.
 _SPOILING_TURNS = 2
-#: The time-bandwidth products of the sinc pulse. A slab needs sharper edges, and can have them with a weak gradient.
-_SLICE_SHARPNESS, _SLAB_SHARPNESS = 4, 8
 #: A slab fills this share of the field of view, so that its edges do not fold in.
 _SLAB_SHARE = 0.8
 #: The peak of a windowed sinc is at most this multiple of its area times its bandwidth.
@@ -118,7 +116,7 @@ class GradientEcho:
         """The pulse, its gradient, and the area that rephases the slice."""
         options, system = self._options, self._sequence.system
         is_slab = options.shape[2] > 1
-        sharpness = _SLAB_SHARPNESS if is_slab else _SLICE_SHARPNESS
+        sharpness = SLAB_SHARPNESS if is_slab else SLICE_SHARPNESS
         thickness = options.fov[2] / 1000 * (_SLAB_SHARE if is_slab else 1)
         within_gradient = sharpness / thickness / system.max_grad
         within_b1 = _SINC_PEAK * sharpness * options.flip_angle / 360 / (options.max_b1 * HZ_PER_MICROTESLA)

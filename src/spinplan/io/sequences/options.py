@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spinplan.base.errors import InputError
-from spinplan.planning.rf_limits import RfLimits
+from spinplan.planning.rests import ShotOptions
+from spinplan.planning.rf_limits import FLIP_ANGLE, RfLimits
 
 #: The limits that hold where neither the caller nor the plan gives one. The paper's scan stays within them.
 CAUTIOUS_RF = RfLimits(longest_lock=100, duty_cycle=0.1, b1_rms=3)
@@ -54,7 +55,7 @@ class SequenceOptions(RfLimits):
     fov: Sequence[float] = (160, 160, 5)
     matrix: Sequence[float] = (128, 128)
     lines: int | None = None
-    flip_angle: float = 8
+    flip_angle: float = FLIP_ANGLE
     bandwidth: float = 500
     recovery: float | None = None
     preparation: str | None = None
@@ -79,14 +80,18 @@ class SequenceOptions(RfLimits):
             name for name, usual in vars(SequenceOptions()).items() if not np.array_equal(getattr(self, name), usual)
         ]
 
-    def within(self, planned: RfLimits) -> "SequenceOptions":
-        """These options with every RF limit: their own, else the plan's, else the cautious one."""
+    def within(self, planned: ShotOptions) -> "SequenceOptions":
+        """These options with the plan's lock frequency and RF limits where they have none, or else cautious limits."""
         self.check_limits()
         limits = {
             name: getattr(self, name) or getattr(planned, name) or cautious
             for name, cautious in vars(CAUTIOUS_RF).items()
         }
-        return replace(self, **limits)
+        return replace(
+            self,
+            **limits,
+            lock_frequency=planned.lock_frequency if self.lock_frequency is None else self.lock_frequency,
+        )
 
     def check(self) -> None:
         """Refuse values that no scan has."""

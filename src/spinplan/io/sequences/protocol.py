@@ -15,7 +15,7 @@ from spinplan.declaration.model import Model, SequencePart
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.models import MODELS, preparations
 from spinplan.models.preparations import Preparation, Pulse
-from spinplan.planning.rf_limits import HZ_PER_MICROTESLA
+from spinplan.planning.rf_limits import HZ_PER_MICROTESLA, LINES
 
 #: Blocks and gradients last a multiple of so many µs on every scanner that runs Pulseq.
 RASTER = 10
@@ -32,8 +32,8 @@ UNITS: dict[SequencePart, str] = {
 }
 #: The ms of recovery: the paper's, and before an inversion enough for the tissue to have most of its magnetisation.
 _RECOVERY, _RECOVERY_TO_INVERT = 1000.0, 5000.0
-#: The lines of a shot: the paper's, and fewer where nothing cancels what regrows during the readout.
-_LINES, _UNCYCLED_LINES = 64, 16
+#: A shot has fewer lines where nothing cancels what regrows during the readout.
+_UNCYCLED_LINES = 16
 _LINES_IN_ALL = Limit("lines", 2**18)
 
 #: What each part plays: one number for each measurement, one for the whole scan, or the name of a choice.
@@ -64,7 +64,7 @@ class Protocol:
     @property
     def lines(self) -> int:
         """The most lines in a shot."""
-        return int(self.options.lines or (_LINES if self.cycled else _UNCYCLED_LINES))
+        return int(self.options.lines or (LINES if self.cycled else _UNCYCLED_LINES))
 
     @property
     def segments(self) -> int:
