@@ -132,8 +132,8 @@ def test_a_series_that_kills_its_workers_takes_no_other_with_it(start, tmp_path,
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     (tmp_path / "deadly.py").write_text(
         "import json, os\n"
-        "from spinplan.study.workers import Workers\n"
         "if __name__ == '__main__':\n"
+        "    from spinplan.study.workers import Workers\n"  # Here, so that each new worker does not load JAX.
         "    with Workers(count=1).started(4, print) as run:\n"
         "        outcomes = dict(run(lambda name: os._exit(1) if name == 'a' else 'done', 'abcd'))\n"
         "    json.dump(outcomes, open('outcomes.json', 'w'))\n"
