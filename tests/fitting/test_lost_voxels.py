@@ -132,5 +132,5 @@ def test_the_table_holds_every_map_and_the_fit_of_the_mean_equals_scipy():
     data = magnitudes(decay(FOUR, 1.5 + X, 50 + 30 * X), 0.002)
     maps = sp.fit(FOUR, data, labels=DISC * 7, as_named=True)
     exact, _ = curve_fit(lambda te, s, t: s * np.exp(-te / t), FOUR.settings["te"], data[DISC].mean(axis=0), (1, 40))
-    assert [(row["map"], row["unit"], row["label"]) for row in maps.regions] == [("S0", "a.u.", 7), ("T2", "ms", 7)]
-    assert [row["mean_signal"] for row in maps.regions] == pytest.approx(exact, rel=1e-3)
+    assert [(row["map"], row["unit"], row["label"]) for row in maps.regions] == [("T2", "ms", 7), ("S0", "a.u.", 7)]
+    assert [row["mean_signal"] for row in maps.regions] == pytest.approx(exact[::-1], rel=1e-3)

@@ -77,7 +77,7 @@ def test_fit(command, images):
     assert_same_files("T1rho.nii.gz", "regions.csv", "report.html")
     np.testing.assert_allclose(maps.affine, AFFINE, atol=1e-6)
     np.testing.assert_allclose(sp.load_maps("by-python").affine, AFFINE, atol=1e-6)
-    assert [row["median"] for row in maps.regions] == pytest.approx([40, 50], rel=0.02)
+    assert [row["median"] for row in maps.regions] == pytest.approx([40, 50, 1000, 1000], rel=0.02)
 
 
 def test_read_then_fit_is_fit(images):

@@ -103,7 +103,7 @@ class Charts:
                 chart.props["options"] = options
 
 
-class Reproduction:
+class EquivalentCode:
     """The command and the Python for what a screen shows."""
 
     def __init__(self, name: str) -> None:

@@ -11,9 +11,9 @@ from spinplan.app.browsing import Browser
 from spinplan.app.elements import (
     Blocks,
     Charts,
+    EquivalentCode,
     Faults,
     Progress,
-    Reproduction,
     ViewerElement,
     button,
     column,
@@ -23,7 +23,7 @@ from spinplan.app.elements import (
     text_field,
 )
 from spinplan.app.examples import EXAMPLES
-from spinplan.app.mapping import Fitted, MapChoices, MapDesk
+from spinplan.app.mapping import FinishedFit, MapChoices, MapDesk
 from spinplan.app.planning import PlanChoices
 from spinplan.base.text import labelled
 
@@ -61,7 +61,7 @@ class MapScreen:
                     heading("Values")
                     self._blocks = Blocks("map tables")
                 self._found = Blocks("found")
-                self._reproduction = Reproduction("map")
+                self._reproduction = EquivalentCode("map")
 
     def show(self) -> None:
         """Bring the screen up to date with the desk."""
@@ -158,7 +158,7 @@ class MapScreen:
         self._region_tables = Blocks("region tables")
         self._region_charts = Charts("region charts")
 
-    def _show_viewer(self, fitted: Fitted | None) -> None:
+    def _show_viewer(self, fitted: FinishedFit | None) -> None:
         shown = fitted and (self._desk.region or fitted).shown
         source = shown.key if shown else None
         if source == self._source:

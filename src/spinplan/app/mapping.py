@@ -89,7 +89,7 @@ class Shown(NamedTuple):
         return cls(key, viewer)
 
 
-class Fitted(NamedTuple):
+class FinishedFit(NamedTuple):
     """A fit: its maps and their viewer, what to say of them, its call, and the name of the model that was asked for."""
 
     maps: Maps
@@ -119,7 +119,7 @@ class MapDesk(Desk):
         super().__init__(models)
         self.choices = MapChoices(next(iter(models)))
         self.found: Found | None = None
-        self.fitted: Fitted | None = None
+        self.fitted: FinishedFit | None = None
         self.region: Region | None = None
         self.folder = "maps"
         self.news = ""
@@ -229,7 +229,7 @@ class MapDesk(Desk):
         named = re.search(r'`(?:settings|tag|units)=\{"(\w+)"', message)
         return f"settings {named[1]}" if named and named[1] in self.model.settings else None
 
-    def _fitted(self, choices: MapChoices) -> Fitted:
+    def _fitted(self, choices: MapChoices) -> FinishedFit:
         first = model = self.models[choices.model]
         name, options = choices.model, _reading(choices)
         if choices.text("plan"):
@@ -246,7 +246,7 @@ class MapDesk(Desk):
         check_inside(maps.files)
         viewer = Viewer.of_fit(maps, Layout.of(maps.status.shape, maps.affine))
         notes = [as_options(note) for note in (*maps.notes, *viewer.notes)]
-        return Fitted(maps, Shown.of(viewer), maps.failure or fit_headline(maps), notes, maps.blocks(), call, name)
+        return FinishedFit(maps, Shown.of(viewer), maps.failure or fit_headline(maps), notes, maps.blocks(), call, name)
 
     async def _choose_region(self, mask_of: Callable[[Viewer], np.ndarray]) -> None:
         if fitted := self.fitted:
@@ -281,7 +281,7 @@ def _reading(choices: MapChoices) -> dict[str, object]:
     return {"settings": settings, **named, "series": choices.text("series")}
 
 
-def _region(fitted: Fitted, mask: np.ndarray) -> Region:
+def _region(fitted: FinishedFit, mask: np.ndarray) -> Region:
     maps, viewer = fitted.maps, fitted.shown.viewer
     if not mask.any():
         raise InputError("That outline holds no voxel's centre. Draw a larger one.")

@@ -8,9 +8,9 @@ from nicegui import ui
 from spinplan.app.elements import (
     Blocks,
     Charts,
+    EquivalentCode,
     Faults,
     Progress,
-    Reproduction,
     button,
     column,
     heading,
@@ -52,7 +52,7 @@ class PlanScreen:
                     self._verdict = marked(ui.label(), "verdict")
                     self._charts = Charts("plan charts")
                     self._blocks = Blocks("plan tables")
-                    self._reproduction = Reproduction("plan")
+                    self._reproduction = EquivalentCode("plan")
 
     def show(self) -> None:
         """Bring the screen up to date with the desk. An answer to earlier choices is faded, or gone if these fail."""

@@ -179,7 +179,8 @@ class Maps(Mapping[str, np.ndarray]):
 
     def with_regions(self, labels: np.ndarray, names: Mapping[int, str] | None = None) -> "Maps":
         """These maps with the table of the numbered regions in `labels`, an array on their grid."""
-        statistics = region_statistics(self.estimates, self.means, labels, names)
+        targets_first = {name: self[name] for name in (*self.targets, *self)}
+        statistics = region_statistics(targets_first, self.means, labels, names)
         return replace(self, labels=labels, region_statistics=statistics)
 
     def unit(self, name: str) -> str:
@@ -254,7 +255,7 @@ class Maps(Mapping[str, np.ndarray]):
 
     def _fates(self) -> dict[str, int]:
         """The number of good voxels, and of those with each other status that occurs."""
-        counts = np.bincount(self.status.ravel("K"), minlength=len(Status))
+        counts = {code: np.count_nonzero(self.status == np.uint8(code)) for code in Status}
         return {code.label: int(counts[code]) for code in Status if counts[code] or code is Status.OK}
 
     def _spread(self, name: str, good: np.ndarray) -> dict[str, object]:

@@ -25,7 +25,19 @@ DESCRIPTION = "dataset_description.json"
 _KIND = "batch-description"
 _SPELLINGS = {"a.u.": "arbitrary", "": "1"}
 #: The keys of a fit's summary that each sidecar repeats.
-_PROVENANCE = ("settings", "excluded", "known", "sigma", "noise_source", "voxels", "bounds", "first_step", "notes")
+_PROVENANCE = (
+    "settings",
+    "excluded",
+    "known",
+    "sigma",
+    "coils",
+    "pooled",
+    "noise_source",
+    "voxels",
+    "bounds",
+    "first_step",
+    "notes",
+)
 _README = """Parameter maps fitted by spinplan.
 
 Each map's sidecar states its unit, its sources and how it was fitted. A desc-sd map is the standard error of the map

@@ -52,7 +52,7 @@ class SeriesJob:
         options, notes = _with_companions(job.options, series)
         acquisition = acquire(source, list(series.images), options, series.sidecars())
         maps = fit_acquisition(source, acquisition, options, decision)
-        regions = maps.region_statistics
+        regions = {name: rows for name, rows in maps.region_statistics.items() if name in maps.targets}
         if options.labels is None:
             fitted, names = maps.status != Status.OUTSIDE_MASK, {1: "image" if options.mask is None else "mask"}
             regions = {name: region_table(maps[name], fitted, names) for name in maps.targets}

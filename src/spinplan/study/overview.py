@@ -21,7 +21,10 @@ from spinplan.study.records import REPORT_SUFFIX, SeriesRecord, page_names
 KIND = "batch"
 _FILES = ("regions.csv", "index.html", "summary.json")
 _IGNORED = ".bidsignore"
-_COLUMNS = "subject visit series map unit label name voxels valid mean sd median lower_quartile upper_quartile flagged"
+_COLUMNS = (
+    "subject visit series map unit label name voxels valid mean sd median lower_quartile upper_quartile flagged "
+    "lost biased mean_signal mean_signal_sd"
+)
 
 
 @dataclass(frozen=True)
@@ -120,9 +123,17 @@ def _rows(overview: Overview) -> Iterator[list[object]]:
                 region.label,
                 region.name,
             ]
-            figures = (region.mean, region.sd, region.median, *region.quartiles)
+            figures = (
+                region.mean,
+                region.sd,
+                region.median,
+                *region.quartiles,
+                region.mean_signal,
+                region.mean_signal_sd,
+            )
             scaled = [None if figure is None else np.float32(figure * region.scale) for figure in figures]
-            yield [*where, region.voxels, region.valid, *scaled, flagged]
+            loss = [1 - region.valid / region.voxels, region.biased]
+            yield [*where, region.voxels, region.valid, *scaled[:-2], flagged, *loss, *scaled[-2:]]
 
 
 def _page(overview: Overview, output: Path) -> str:

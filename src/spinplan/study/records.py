@@ -36,6 +36,9 @@ class Statistic(BaseModel):
     sd: float | None
     median: float | None
     quartiles: tuple[float | None, float | None]
+    biased: bool = False
+    mean_signal: float | None = None
+    mean_signal_sd: float | None = None
 
 
 class SeriesRecord(BaseModel):
