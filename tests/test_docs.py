@@ -12,7 +12,9 @@ import spinplan as sp
 from spinplan.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "index.md")]
+#: These only bring the README and the changelog into the site.
+INCLUDING = ("index.md", "changelog.md")
+PAGES = [ROOT / "README.md", *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name not in INCLUDING)]
 BLOCK = re.compile(r"(?:<!-- (not run|file): ([^\n]*) -->\n)?```(sh|python|text)\n(.*?)```", re.DOTALL)
 
 
