@@ -22,6 +22,7 @@ from .declaration.quantities import Precomputed as Precomputed
 from .declaration.quantities import Setting as Setting
 from .declaration.refinement import Refinement as Refinement
 from .fitting.maps import Maps as Maps
+from .fitting.model_choice import ModelChoice as ModelChoice
 from .fitting.network import Network as Network
 from .fitting.network import NetworkTraining as NetworkTraining
 from .io.results.maps import load_maps as load_maps
@@ -39,6 +40,7 @@ from .planning.scan_time import tradeoff as tradeoff
 from .planning.sweeps import sweep as sweep
 from .study.run import batch as batch
 from .workflows.acquisition import Acquisition as Acquisition
+from .workflows.choosing import compare_models as compare_models
 from .workflows.comparing import compare as compare
 from .workflows.designing import design as design
 from .workflows.designing import standard_scan as standard_scan

@@ -87,9 +87,13 @@ def load(path):
 
 
 @pytest.mark.parametrize("name", SPHERES)
-def test_the_system_phantom_with_no_option(command, data_dir, name):
+def test_the_system_phantom_by_the_plain_models(command, data_dir, name):
     summary = command(
-        "fit", "t1-ir" if name.startswith("t1") else "t2", data_dir / "nist-phantom" / name, "-o maps --no-report"
+        "fit",
+        "t1-ir" if name.startswith("t1") else "t2",
+        data_dir / "nist-phantom" / name,
+        "-o maps --no-report",
+        "--as-named" * name.startswith("t2"),
     )
     image = nibabel.load(f"maps/{name[:2].upper()}.nii.gz")
     anterior, spheres = SPHERES[name]
@@ -120,7 +124,7 @@ def test_complex_gradient_echoes_give_the_t2star_of_their_magnitudes(command, da
 
 def test_kidney_t2_equals_scipy(command, data_dir):
     folder = data_dir / "kidney-t2-nifti"
-    command("fit t2", folder, "--noise gaussian -o maps --no-report")
+    command("fit t2", folder, "--as-named --noise gaussian -o maps --no-report")
     files = sorted(folder.glob("*.nii.gz"))
     te = 1000 * np.array(
         [json.loads(file.with_suffix("").with_suffix(".json").read_text())["EchoTime"] for file in files]

@@ -133,7 +133,7 @@ def test_another_programs_file_is_never_replaced(command):
 
 def test_a_first_echo_can_be_left_out(command):
     np.save("data.npy", np.exp(-np.arange(10, 81, 10) / 50) * [0.8, *[1] * 7])
-    assert "Misfit" in command("fit t2 data.npy --set te=10:80:10")["notes"][0]
+    assert "--exclude 1 " in command("fit t2 data.npy --set te=10:80:10 --as-named")["notes"][0]
     assert command("fit t2 data.npy --set te=10:80:10 --exclude 1")["maps"]["T2"]["median"] == pytest.approx(
         50, rel=1e-4
     )

@@ -178,7 +178,7 @@ def test_low_snr_alone_is_no_misfit():
 def test_a_low_first_echo_is_reported():
     scan = sp.Scan("t2", te=np.arange(10, 81, 10))
     data = sp.simulate(scan, {"T2": 50}) * [0.8, *[1] * 7]
-    assert "Misfit" in sp.fit(scan, data).notes[0]
+    assert "Misfit" in sp.fit(scan, data, as_named=True).notes[0]
     assert sp.fit(scan.select(range(1, 8)), data[1:])["T2"] == pytest.approx(50, rel=1e-4)
 
 

@@ -9,6 +9,7 @@ import pytest
 import spinplan as sp
 from spinplan.base.engine import compiled
 from spinplan.core.information import sensitivities
+from spinplan.core.tabulation import TOLERANCE
 from spinplan.noise import Gaussian
 
 pytestmark = pytest.mark.parametrize("name", list(sp.MODELS))
@@ -17,7 +18,9 @@ pytestmark = pytest.mark.parametrize("name", list(sp.MODELS))
 @cache
 def scan_of(name):
     model = sp.MODELS[name]
-    return sp.standard_scan(name, "constant") if model.channels else sp.standard_scan(name, "log", count=8)
+    if "usual" in model.schedules or model.channels:
+        return sp.standard_scan(name, "constant" if model.channels else "usual")
+    return sp.standard_scan(name, "log", count=8 if len(model.parameters) < 7 else 16)
 
 
 def typical(scan):
@@ -45,10 +48,13 @@ def test_derivatives_match_finite_differences(name):
 def test_exact_data_gives_the_truth(name):
     scan = scan_of(name)
     targets = sp.evaluate(scan).assumptions.roles.targets
-    truth = {target: typical(scan)[target] * np.linspace(0.7, 1.2, 9) for target in targets}
+    derived = scan.model.derived
+    varied = [name for target in targets for name in (derived[target].arguments if target in derived else [target])]
+    truth = {name: typical(scan)[name] * np.linspace(0.7, 1.2, 9) for name in varied}
     maps = sp.fit(scan, sp.simulate(scan, truth), known=known_input(scan), noise=Gaussian(sigma=1e-4))
     for target in targets:
-        np.testing.assert_allclose(maps[target], truth[target], rtol=2e-6)
+        expected = scan.model.derive(target, truth)
+        np.testing.assert_allclose(maps[target], expected, rtol=TOLERANCE if scan.model.tabulate else 2e-6)
 
 
 def test_the_fitter_reaches_the_bound(name):

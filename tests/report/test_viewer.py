@@ -302,7 +302,9 @@ def test_metabolites(show, exact_fit, model, view):
 @pytest.mark.long
 @pytest.mark.parametrize("model", sp.MODELS)
 def test_every_model(show, model):
-    scan = sp.standard_scan(model, "constant" if sp.MODELS[model].channels else "log")
+    scan = sp.standard_scan(
+        model, next((name for name in ("constant", "usual") if name in sp.MODELS[model].schedules), "log")
+    )
     data = sp.simulate_phantom(scan).data[::2, ::2, :2]
     maps = sp.fit(scan, data)
     tab = show(fit_page(maps, data))

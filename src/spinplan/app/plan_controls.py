@@ -134,7 +134,7 @@ class PlanControls:
         self._faults.place(name)
 
     def _add_fixed(self, name: str, setting: Setting) -> None:
-        usual = setting.default if setting.typical is None else setting.typical
+        usual = setting.default if setting.typical is None or callable(setting.typical) else setting.typical
         value = self._desk.choices.settings.get(name, usual if usual is not None and math.isfinite(usual) else None)
         with column("quantity"):
             ui.label(label := labelled(name, setting.unit))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from spinplan.base import progress
 from spinplan.base.arguments import as_options
+from spinplan.base.notes import headed
 from spinplan.cli.quoting import quoted
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def show(summary: Mapping[str, Any], blocks: Iterable["Block"], *, json: bool) -
     if "notes" in summary:
         summary = {**summary, "notes": [as_options(note) for note in summary["notes"]]}
     for note in summary.get("notes", ()):
-        say(f"Note: {note}")
+        say(headed(note))
     if json:
         print(jsonlib.dumps(json_ready(summary), indent=2))
         return

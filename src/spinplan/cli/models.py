@@ -69,4 +69,6 @@ def _usual(setting: Setting) -> str:
         return _range(setting.limits) + (f" in steps of {number(setting.step)}" if setting.step else "")
     if setting.default is not None:
         return f"{setting.default:g}"
+    if callable(setting.typical):
+        return "spread evenly in a design"
     return f"{_range(setting.typical)} in a design" if setting.typical else ""

@@ -63,7 +63,8 @@ def _example_settings(model: Model) -> dict[str, np.ndarray]:
 
 
 def _usual_value(setting: Setting) -> float:
-    return next(value for value in (setting.default, setting.typical, 1.0) if value is not None and np.isfinite(value))
+    stated = [value for value in (setting.default, setting.typical) if not (value is None or callable(value))]
+    return next((value for value in stated if np.isfinite(value)), 1.0)
 
 
 def _together_and_alone(model: Model, tissue: Values, settings: Values) -> tuple[Array, Array]:

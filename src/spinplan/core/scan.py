@@ -21,7 +21,7 @@ from spinplan.core.settings import (
     stated_count,
 )
 from spinplan.declaration.model import IN_EVERY_SLICE, Model
-from spinplan.declaration.quantities import Values
+from spinplan.declaration.quantities import Values, call_with
 from spinplan.declaration.validation import signal_length, unusable
 from spinplan.models import find_model, is_built_in
 
@@ -104,6 +104,16 @@ class Scan:
             each = [prepared(model, name, np.squeeze(row), self.count) for row in rows]
             arrays[name + IN_EVERY_SLICE] = np.stack(each, axis=-1)
         return arrays | {name: np.asarray(value) for name, value in precomputed(model, arrays, self.count).items()}
+
+    @cached_property
+    def basin(self) -> dict[str, tuple[float, float]]:
+        """For each parameter with a turning point, the bounds within which a fit of this scan has one minimum."""
+        declared = self.model.parameters.items()
+        return {
+            name: (each.bounds[0], call_with(each.turning_point, self.arrays))
+            for name, each in declared
+            if each.turning_point
+        }
 
     @cached_property
     def varying_settings(self) -> tuple[str, ...]:

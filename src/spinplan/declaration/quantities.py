@@ -35,6 +35,8 @@ class Parameter:
         nuisance: It is estimated, but is not a target unless a call names it.
         channel: It exists only in scans that have this channel. In others, the function gets None.
         caveat: What a fit says where it holds the parameter at its default.
+        turning_point: Takes settings by name, and gives the value beyond which the signals nearly repeat those before.
+            A fit stays below it and takes one start, unless the caller gives bounds.
     """
 
     unit: str
@@ -46,6 +48,7 @@ class Parameter:
     nuisance: bool = False
     channel: str | None = None
     caveat: str = ""
+    turning_point: Callable[..., float] | None = None
 
     @property
     def expected(self) -> float | tuple[float, float] | None:
@@ -82,7 +85,7 @@ class Setting:
         limits: The range that a design chooses from by default.
         step: The spacing of that range; None makes it continuous.
         default: The value that a scan has where none is given.
-        typical: The value that a design assumes. A fit never does.
+        typical: The value that a design assumes. A fit never does. For vectors, a function of their number.
         per: What it has one value for. The function gets (measurements) for "measurement", one number for "scan",
             (channels) for "channel", (channels, measurements, pulses) for "sample", and any shape for "table".
         header: Where scanner files hold it: a key of a BIDS sidecar, a DICOM keyword, or a tag as gggg,eeee.
@@ -102,7 +105,7 @@ class Setting:
     limits: tuple[float, float] | None = None
     step: float | None = None
     default: float | None = None
-    typical: float | None = None
+    typical: float | Callable[[int], np.ndarray] | None = None
     per: Literal["measurement", "sample", "channel", "scan", "table"] = "measurement"
     header: str | None = None
     plausible: tuple[float, float] | None = None
@@ -114,6 +117,10 @@ class Setting:
     choices: tuple[str, ...] = ()
     candidates: tuple[float, ...] = ()
     multiples: bool = False
+
+    def assumed(self, count: int) -> np.ndarray:
+        """Its typical values in a scan of so many measurements."""
+        return np.asarray(self.typical(count) if callable(self.typical) else self.typical, float)
 
     def plain(self, values: np.ndarray) -> Any:
         """Its values as people and files have them: numbers and lists, or the name of a choice."""

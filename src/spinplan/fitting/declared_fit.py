@@ -17,6 +17,7 @@ from spinplan.fitting.problem import checked_bounds
 def fit_scan(scan: Scan, data: np.ndarray, options: FitOptions) -> Maps:
     """As `fit_array`, from a table if the model asks for one, and with a note on what the model assumed."""
     model = scan.model
+    options = replace(options, bounds={**scan.basin, **(options.bounds or {})})
     if model.tabulate and find_estimator(options.estimator) is NLS:
         scan = scan.in_frames(np.shape(data)[-1]) if np.ndim(data) else scan
         maps = replace(fit_array(_tabulated(scan, options), data, options), scan=scan)

@@ -6,7 +6,9 @@ from spinplan.declaration.validation import validated
 from spinplan.models import (
     decay,
     diffusion,
+    gradient_echo,
     inversion_recovery,
+    spin_echo,
     spin_lock_and_echo,
     spin_lock_bloch,
     spoiled_gradient_echo,
@@ -19,6 +21,8 @@ MODELS: dict[str, Model] = {
         decay,
         spin_lock_bloch,
         spin_lock_and_echo,
+        spin_echo,
+        gradient_echo,
         inversion_recovery,
         spoiled_gradient_echo,
         diffusion,

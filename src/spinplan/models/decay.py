@@ -1,4 +1,4 @@
-"""Transverse and rotating-frame relaxation: one decay law, and its two-pool, fluid and stretched forms."""
+"""The decay law, and relaxation under a spin lock in its plain, two-pool, fluid and stretched forms."""
 
 from typing import Annotated
 
@@ -98,29 +98,3 @@ def t1rho_stretched(
     """
     # As a difference of logarithms, the power is quick and has a derivative at tsl = 0.
     return S0 * decay(jnp.exp(beta * (jnp.log(jnp.maximum(tsl, 1e-300)) - jnp.log(T1rho))), jnp.ones(()))
-
-
-@model(count=4, departures=departures.of_decay(lambda T2: T2), played_by={"te": "T2 preparation"})
-def t2(
-    S0: Amplitude,
-    T2: Annotated[Array, Parameter("ms", bounds=(0.5, 10_000), typical=(30, 120))],
-    te: Annotated[Array, Setting("ms", limits=(10, 200), step=2, header="EchoTime")],
-) -> Array:
-    """Spin-echo decay.
-
-    S0 exp(−te / T2)
-    """
-    return S0 * decay(te, 1 / T2)
-
-
-@model(count=4)
-def t2star(
-    S0: Amplitude,
-    T2star: Annotated[Array, Parameter("ms", bounds=(0.05, 2000), typical=(10, 60))],
-    te: Annotated[Array, Setting("ms", limits=(2, 80), step=1, header="EchoTime")],
-) -> Array:
-    """Gradient-echo decay.
-
-    S0 exp(−te / T2star)
-    """
-    return S0 * decay(te, 1 / T2star)

@@ -135,7 +135,7 @@ def _settings(model: Model, options: DesignOptions, pilot: PilotCurves | None) -
         if name in varied or name in fixed:
             continue
         if setting.typical is not None:
-            fixed[name] = np.asarray(float(setting.typical))
+            fixed[name] = setting.assumed(options.count or stated_count(model, fixed) or model.count or 1)
         elif setting.limits is not None and setting.size == 1:
             varied[name] = Grid(*setting.limits, setting.step)
         else:

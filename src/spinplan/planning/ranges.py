@@ -78,7 +78,7 @@ class Constraints:
 def allowed_values(model: Model, name: str, given: Grid | ArrayLike, unit: str | None) -> Allowed:
     """A caller's range or list for one setting, in the model's unit. A pair in round brackets is a range."""
     setting = model.setting(name)
-    if setting.prepare is not None or setting.size > 1:
+    if (setting.prepare is not None and not setting.multiples) or setting.size > 1:
         raise InputError(f'A design cannot choose {name}. Give it with `settings={{"{name}": VALUES}}`.')
     if isinstance(given, tuple) and len(given) == 3:
         raise InputError(f"{name} = {given} is ambiguous. Write sp.Grid(low, high, step), or a list of allowed values.")

@@ -31,7 +31,7 @@ def schedule_names(problem: DesignProblem) -> list[str]:
     names = list(model.schedules) if varied & set(model.scheduled_settings) else []
     if varied & set(model.sampled_settings):
         names.append("best-constant")
-    if varied & set(model.listed_settings):
+    if any(name in varied and not model.settings[name].multiples for name in model.listed_settings):
         names += ["linear", "log"]
     return names
 

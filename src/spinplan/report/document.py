@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from spinplan.base.notes import is_warning
 from spinplan.base.text import Block
 from spinplan.report.charts import image_addresses
 from spinplan.report.colours import NO_VALUE
@@ -21,6 +22,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"image_addresses": image_addresses, "embedded": embedded}
+_TEMPLATES.tests["warning"] = is_warning
 _TEMPLATES.globals["no_value"] = NO_VALUE
 
 

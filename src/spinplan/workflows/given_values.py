@@ -9,6 +9,7 @@ from spinplan.base.errors import InputError, choose
 from spinplan.base.text import joined
 from spinplan.base.units import convertible, factor
 from spinplan.core.scan import Scan
+from spinplan.core.settings import stated_count
 from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Values
 from spinplan.io.tables.numbers import read_numbers, source_files
@@ -84,7 +85,8 @@ def planned_scan(
         return source.scan
     model = source.model
     merged, units = over_plan(source, settings, given.units_of(settings))
-    typical = {name: setting.typical for name, setting in model.settings.items() if setting.typical is not None}
+    length = stated_count(model.with_channels(source.channels(channels)), merged, count) or model.count or 1
+    typical = {name: each.assumed(length) for name, each in model.settings.items() if each.typical is not None}
     values: Values = typical | merged
     if missing := [name for name in model.required_settings if name not in values]:
         raise InputError(f'{model.name} needs {joined(missing)}. Give `settings={{"{missing[0]}": VALUES}}`.')

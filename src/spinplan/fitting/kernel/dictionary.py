@@ -129,11 +129,12 @@ def build_dictionary(problem: FitProblem) -> Dictionary:
         pages = tuple(each.page(problem, folded, _MOST_ENTRIES)[0] for each in sets)
     wide = pages[-1]._replace(groups=pages[-1].groups << _GROUPS * (len(pages) - 1))
     scaling = [free.index(name) for name in model.scaling_parameters if name in free]
+    is_in_basin = bool(basin := problem.scan.basin) and all(problem.limits(name) == basin[name] for name in basin)
     return Dictionary(
         Page(*map(np.stack, zip(pages[0], wide, strict=True))),
         scaling=tuple(scaling) if model.amplitude in free else (),
         scalable=model.amplitude is not None,
-        grouped=folded or len(shaping) > 1 or is_coarse,
+        grouped=not is_in_basin and (folded or len(shaping) > 1 or is_coarse),
         folded=folded,
     )
 

@@ -144,6 +144,8 @@ class ContinuousSpace:
         parts = []
         for name, shape in self._variables.shapes:
             values = np.asarray(varied.get(name, np.mean(extent(self.problem.vary[name]))), float)
+            if self.problem.model.settings[name].multiples:
+                values = np.ravel(values)[:1]
             if values.ndim == len(shape):
                 tied = tuple(axis for axis, length in enumerate(shape) if length == 1)
                 values = values.mean(tied, keepdims=True)
@@ -233,7 +235,8 @@ class ContinuousSpace:
         shapes = {}
         for name in ranges:
             is_tied = problem.tie and name in model.sampled_settings
-            shapes[name] = model.settings[name].shape(1 if is_tied else model.channel_count, count)
+            setting = model.settings[name]
+            shapes[name] = setting.shape(1 if is_tied else model.channel_count, 1 if setting.multiples else count)
         low, high = np.concatenate([np.tile(ranges[name], (math.prod(shapes[name]), 1)) for name in ranges]).T
         arrays = problem.scan({name: lowest for name, (lowest, _) in ranges.items()}, count).arrays
         fixed = {name: array for name, array in arrays.items() if name not in ranges}
