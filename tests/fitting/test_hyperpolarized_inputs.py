@@ -29,6 +29,30 @@ def test_an_absent_product_scatters_about_zero_and_costs_no_voxel(model):
     assert covered(maps, "kPB", 0) > 0.94
 
 
+def test_an_absent_product_scatters_about_zero_in_complex_data():
+    rng = np.random.default_rng(0)
+    signal = 100 * curves((0.02, 0)) * np.exp(1j * rng.uniform(0, 6, (2000, 3, 1)))
+    maps = sp.fit(THREE, signal + rng.normal(size=(*signal.shape, 2)) @ [1, 1j], sigma=1)
+    assert maps["kPL"].mean() == pytest.approx(0.02, rel=0.01)
+    assert abs(maps["kPB"].mean()) < 0.25 * maps["kPB"].std()
+    assert covered(maps, "kPB", 0) > 0.92
+
+
+def test_eight_coils_leave_no_air_and_no_bias():
+    maps = sp.fit(THREE, magnitudes(curves((0.02, 0.005)), 30, 2000, coils=8, air=2096).reshape(64, 64, 3, 20))
+    assert (maps.status.ravel() == 0).tolist() == [True] * 2000 + [False] * 2096
+    assert np.nanmedian(maps["kPL"]) == pytest.approx(0.02, rel=0.01)
+    assert np.nanmedian(maps["kPB"]) == pytest.approx(0.005, rel=0.1)
+    assert "L0" not in maps
+
+
+def test_the_floor_of_peak_heights_is_no_signal():
+    points = np.random.default_rng(0).normal(size=(1024, 2, 20, 12, 2)) @ [1, 1j]
+    points[:400, ..., 0] += 40 * curves()
+    maps = sp.fit(TWO, abs(points).max(axis=-1).reshape(32, 32, 2, 20))
+    assert maps.status.ravel().tolist() == [sp.Status.OK] * 400 + [sp.Status.NO_SIGNAL] * 624
+
+
 def test_magnitudes_at_the_papers_noise_are_unbiased_and_covered():
     flips = np.degrees(np.arctan2(1, np.sqrt(np.arange(29, -1, -1))))
     signal = curves((0.07,), [flips, flips], 2.0 * np.arange(30))
@@ -74,6 +98,22 @@ def test_an_excluded_frame_reaches_no_map():
     maps = sp.fit(TWO, data, sigma=1, exclude=[9])
     for name in ("kPL", "AUC_ratio", "mean_time", "peak_SNR"):
         np.testing.assert_allclose(maps[name], whole[name], rtol=0.02)
+
+
+def test_a_model_free_map_serves_as_a_threshold_and_held_values_are_stated():
+    data = np.concatenate([magnitudes(curves(), snr, 20) for snr in (30, 100)])
+    maps = sp.fit(TWO, data, sigma=1, threshold={"peak_SNR": 50})
+    assert maps.status.tolist() == [sp.Status.BELOW_THRESHOLD] * 20 + [sp.Status.OK] * 20
+    assert "Held: L0 = 0, R1P = 0.03333, R1L = 0.04, B1 = 1." in maps.blocks()
+
+
+def test_the_order_of_channels_is_doubted_only_when_it_is_wrong():
+    data = magnitudes(curves(), 100, 50)
+    swapped = sp.fit(TWO, data[:, ::-1], sigma=1, as_named=True)
+    assert "in the order pyruvate, lactate" in " ".join(swapped.notes)
+    wrongly_held = " ".join(sp.fit(TWO, data, sigma=1, known={"R1L": 0.4}).notes)
+    assert "the values that were held" in wrongly_held
+    assert "order" not in wrongly_held
 
 
 def test_xepi_gives_the_toolboxs_kpl(data_dir):

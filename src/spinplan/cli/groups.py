@@ -61,6 +61,8 @@ class ReadGroup(SeriesGroup):
     ] = ()
     motion: Annotated[bool, option("Correct rigid motion between the measurements.")] = False
     cycled: Annotated[bool, option("Each two images in a row are a phase-cycled pair, to be combined.")] = False
+    frequency: Annotated[str | None, option("The data is dynamic spectra, whose points have these Hz (a file).")] = None
+    field: Annotated[float | None, option("The tesla of spectra that show fewer than three known peaks.")] = None
 
     def arguments(self) -> Arguments:
         return super().arguments() | {"slice_step": parsing.named_numbers(self.slice_step, "--slice-step")}

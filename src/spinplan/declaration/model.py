@@ -25,6 +25,7 @@ from spinplan.declaration.quantities import (
     call_with,
 )
 from spinplan.declaration.refinement import Refinement
+from spinplan.declaration.resonances import Resonances
 from spinplan.noise import Complex, Noise
 
 #: The name of a model's input function, where it has one.
@@ -71,6 +72,7 @@ class ModelOptions:
             settings.
         statistics: Maps that need no model, by name. Each is a `ModelFreeMap`, or a function that takes real data
             (voxels, channels, frames) and sigma (channels), and gives values and standard errors.
+        resonances: Where the channels lie in a spectrum. With them, the data may be dynamic spectra.
         played_by: For each setting, the part of an exported sequence that plays it, such as {"tsl": "spin lock"}.
             A model that leaves a setting out cannot be exported as a sequence.
         refinements: Richer models that a fit uses in this one's place where a scan needs them, the likeliest first.
@@ -92,6 +94,7 @@ class ModelOptions:
     smoothing: float = 0.0
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
     statistics: Mapping[str, Statistic | ModelFreeMap] = field(default_factory=dict)
+    resonances: Resonances | None = None
     played_by: Mapping[str, SequencePart] = field(default_factory=dict)
     refinements: Sequence[Refinement] = ()
     tabulate: bool = False

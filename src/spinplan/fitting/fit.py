@@ -1,6 +1,5 @@
 """From an array of data to maps, step by step. `workflows.fit` brings files to here."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +17,7 @@ from spinplan.fitting.kernel.batching import Fitter
 from spinplan.fitting.maps import Maps, OnBound
 from spinplan.fitting.means import MeanFitter
 from spinplan.fitting.network import Network
-from spinplan.fitting.noise_choice import UNKNOWN, NoiseChoice, choose_noise
+from spinplan.fitting.noise_choice import UNKNOWN, choose_noise
 from spinplan.fitting.options import FitOptions
 from spinplan.fitting.pooled import pool
 from spinplan.fitting.problem import FitProblem
@@ -33,7 +32,7 @@ def fit_array(given: Scan, data: ArrayLike, options: FitOptions) -> Maps:
     problem, voxels, measurements, excluded = gather(scan, data, options)
     source, problem = input_source(problem, voxels, options)
     estimator = estimator_for(source, problem, options)
-    noise = _look_at_tissue(VoxelSample(problem, voxels, partial(_sample_fitter, source)), source, options)
+    noise = choose_noise(VoxelSample(problem, voxels, partial(_sample_fitter, source)), options)
     problem, voxels = noise.sample.problem, noise.sample.voxels
     if estimator.learns:
         problem = noise.sample.with_amplitudes(problem)
@@ -80,15 +79,6 @@ def fit_array(given: Scan, data: ArrayLike, options: FitOptions) -> Maps:
 
 def _sample_fitter(source: InputSource, problem: FitProblem) -> Fitter:
     return NLS.prepare(source.resolve(problem).problem)
-
-
-def _look_at_tissue(sample: VoxelSample, source: InputSource, options: FitOptions) -> NoiseChoice:
-    """Settle the noise on a sample of the voxels; and again if that sample shows a need for other unknowns."""
-    noise = choose_noise(sample, options)
-    if revision := source.revision(noise.sample, noise.sample.problem):
-        noise = choose_noise(replace(sample, problem=revision.problem), options)
-        noise = noise._replace(notes=[*noise.notes, revision.note])
-    return noise
 
 
 def _snr(problem: FitProblem, estimates: dict[str, np.ndarray], noise_map: np.ndarray | None) -> np.ndarray | None:

@@ -110,11 +110,6 @@ class FitProblem:
         sources = [derived[target].arguments if target in derived else (target,) for target in self.targets]
         return parameter.amplitude or any(name in each for each in sources)
 
-    def freeing(self, names: Sequence[str]) -> "FitProblem":
-        """This problem with some known parameters estimated."""
-        free = tuple(name for name in self.model.parameters if name in (*self.free, *names))
-        return replace(self, free=free, known={name: value for name, value in self.known.items() if name not in names})
-
     def knowing(self, values: Values) -> "FitProblem":
         """This problem with more values known, and no longer estimated."""
         free = tuple(name for name in self.free if name not in values)
@@ -125,9 +120,13 @@ class FitProblem:
         return self.bounds.get(name, self.model.parameters[name].bounds)
 
     def reach(self, name: str) -> tuple[float, float]:
-        """The bounds of a voxel's estimate. Noise could only raise a small rate that had to stay above zero."""
+        """The bounds of a voxel's estimate. Noise could only raise a small rate that had to stay above zero.
+
+        A channel whose phase is unknown has no sign to show.
+        """
         low, high = self.limits(name)
         may_be_negative = name in self.rates and name not in self.bounds and low == 0
+        may_be_negative &= not self.noise.keeps_phase
         return (-_BELOW_ZERO * high if may_be_negative else low), high
 
 

@@ -10,6 +10,7 @@ from spinplan.core.simulation import predict
 from spinplan.core.status import Status
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.advice import lone_fault, meaning, measurement_name, slopes_of
+from spinplan.fitting.input_function.advice import channel_advice
 from spinplan.fitting.solving import Solved
 from spinplan.fitting.voxel_sample import SampleFit
 from spinplan.fitting.voxels import Voxels
@@ -53,7 +54,7 @@ def mean_residuals(
     channel, index = map(int, np.unravel_index(np.nanargmax(beyond_chance), mean.shape))
     channels = scan.model.channels
     if channels:
-        advice = f"Check that the data is in the order {', '.join(channels)}."
+        advice = channel_advice(scan, fitted.data)
     elif not scan.model.input and (lone := _lone_fault(solved, block, fitted, residuals[0].T)) is not None:
         index = int(measurements[lone])
         left_out = sorted([index + 1, *(np.flatnonzero(np.isnan(mean[0])) + 1).tolist()])

@@ -36,11 +36,13 @@ def maps_blocks(summary: Mapping[str, Any]) -> list[Block]:
     misfit = f" The median misfit is {summary['median_misfit']:.2g} sigma." if summary["median_misfit"] else ""
     regions = summary.get("regions", {})
     fates = ", ".join(f"{count:,} {label}" for label, count in summary["voxels"].items())
+    held = [f"{name} from a map" if x == "map" else f"{name} = {number(x)}" for name, x in summary["known"].items()]
     title = f"{summary['model']} by {summary['estimator']}"
     return [
         TextTable(title, ["map", "median", "quartiles", "median error"], rows),
         f"Noise: {kind}, sigma {level}.{misfit}",
         " ".join([f"Voxels: {fates}.", *map(_on_bound, summary["on_bounds"])]),
+        *([f"Held: {', '.join(held)}."] if held else []),
         *(regions_table(name, regions[name]) for name in summary["targets"] if name in regions),
     ]
 

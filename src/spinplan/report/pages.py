@@ -28,6 +28,7 @@ from spinplan.report.embedding import LONGEST_SIDE
 from spinplan.report.layers import compared
 from spinplan.report.layout import Layout
 from spinplan.report.map_figures import with_geometry
+from spinplan.report.spectrum import spectrum
 from spinplan.report.viewer import Viewer
 
 _TIMINGS = {
@@ -96,6 +97,9 @@ def fit_page(
     if maps.residuals is not None:
         caption = "The mean over bright voxels, in percent of the signal. A tall bar marks a measurement that misfits."
         sections.append(Section("Residuals", caption, figures.residuals(maps)))
+    if "spectrum" in summary:
+        caption = "The brightest voxel, summed over the frames, phased and without its baseline. Windows are shaded."
+        sections.append(Section("Spectrum", caption, spectrum(summary["spectrum"])))
     sections.append(Section("Data", blocks=_data_tables(maps, summary)))
     title = f"Fit of {maps.scan.model.name}" + (f" to {title}" if title else "")
     return render(title, fit_headline(maps), notes, sections, methods.fit_methods(maps, summary), command)

@@ -25,6 +25,7 @@ class Acquisition:
         files: Every file that was read.
         saturated: True, in the shape of the data, where a sample was clipped; None if none was.
         played: The kind of sequence, and the settings that only the model's refinements take.
+        sigma: The noise of each channel, where the curves came from spectra that show it.
     """
 
     scan: Scan
@@ -35,6 +36,7 @@ class Acquisition:
     files: tuple[Path, ...] = ()
     saturated: np.ndarray | None = None
     played: Played | None = None
+    sigma: tuple[float, ...] | None = None
 
     def __repr__(self) -> str:
         return f"<Acquisition of shape {self.data.shape}: {self.scan!r}>"

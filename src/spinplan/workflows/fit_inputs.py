@@ -14,7 +14,7 @@ from spinplan.io.nifti import is_nifti, read_sidecar
 from spinplan.io.results.input_regions import REGION_FILE, load_region
 from spinplan.io.tables.numbers import source_files
 from spinplan.io.tables.settings import read_input_function
-from spinplan.noise import stated_noise
+from spinplan.noise import Level, stated_noise
 from spinplan.workflows.acquisition import Acquisition, GridImages
 from spinplan.workflows.given_values import GivenValues, is_file
 from spinplan.workflows.model_source import ModelSource, is_network_file
@@ -28,6 +28,7 @@ def loaded_options(
     noise_map = options.noise_map
     if noise_map is None and not noise.is_stated and options.noise_roi is None and options.noise_from is None:
         noise_map = own_noise_map(acquisition.files)
+        noise = noise.at(Level(sigma=acquisition.sigma))
     if is_network_file(options.estimator):
         given.files.append(Path(str(options.estimator)))
     loaded = {

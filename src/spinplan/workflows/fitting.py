@@ -114,6 +114,8 @@ def fit_acquisition(
     maps = fit_refined(
         acquisition.scan, acquisition.measured, loaded, acquisition.played, as_named=options.as_named, decision=decision
     )
+    if acquisition.sigma and maps.noise.sigma == acquisition.sigma:
+        maps = replace(maps, noise_source="spectra")
     if labels is not None:
         maps = maps.with_regions(labels.reshape(acquisition.grid), names)
     return replace(

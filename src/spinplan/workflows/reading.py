@@ -34,6 +34,7 @@ from spinplan.workflows.model_source import ModelOrPlan, ModelSource, UserModelO
 from spinplan.workflows.richer_settings import meant_otherwise, what_was_played
 from spinplan.workflows.sequence_settings import stated_by_sequence
 from spinplan.workflows.series_options import SeriesOptions
+from spinplan.workflows.spectra import SPECTRUM, SpectraOptions, holds_spectra, read_spectra, wanted_channels
 
 #: The file in which `simulate` leaves the settings of its phantom.
 SIMULATED_SCAN = "scan.json"
@@ -43,7 +44,7 @@ Data = ArrayLike | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions(ScanOptions, SeriesOptions, UserModelOption):
+class ReadOptions(ScanOptions, SeriesOptions, SpectraOptions, UserModelOption):
     """How to read the data, and what the scanner played.
 
     Attributes:
@@ -59,7 +60,7 @@ class ReadOptions(ScanOptions, SeriesOptions, UserModelOption):
 
     def changes_reading(self) -> bool:
         """Whether any option is set that only `read` can follow. Units may also be those of known parameters."""
-        return any(
+        return self.frequency is not None or any(
             getattr(self, each.name) not in (None, each.default) for each in fields(ReadOptions) if each.name != "units"
         )
 
@@ -72,7 +73,7 @@ class ReadRequest(ReadOptions):
         model: A built-in name, a decorated function or file.py:function; or a `Scan`, a `Plan` or a saved plan, which
             gives the settings too.
         data: A DICOM or NIfTI folder, NIfTI files, a .npy file, file.mat:variable or a table of curves; for a model
-            with channels, one for each in order. Or an array, with its measurements last.
+            with channels, one for each in order, or dynamic spectra. Or an array, with its measurements last.
     """
 
     model: ModelOrPlan
@@ -98,14 +99,20 @@ def acquire(
     for_richer = {name: x for name, x in (options.settings or {}).items() if name in model.richer_settings}
     typed = given.settings({name: x for name, x in (options.settings or {}).items() if name not in for_richer})
     settings, units = over_plan(source, typed, given.units_of(typed))
-    channels = source.channels(options.channels) or _channels(model, settings, paths or ())
+    is_spectra = holds_spectra(model, paths, options)
+    implied = wanted_channels(model, settings) if is_spectra else _channels(model, settings, paths or ())
+    channels = source.channels(options.channels) or implied
     count = _count(model.with_channels(channels), settings)
     if count and options.cycled:
         count *= 2
 
     facts: dict[str, object] = {}
     stated: dict[str, StatedValues] = {}
-    if paths is None:
+    sigma = None
+    if is_spectra:
+        spectral = read_spectra(model, paths or data, options, channels, count, options.axis)
+        series, channels, sigma, stated, facts[SPECTRUM] = spectral
+    elif paths is None:
         series = Series(np.asanyarray(data), None, {}, (), (), {})
     elif len(paths) == 1 and is_curve_table(paths[0]):
         series, stated, facts["curves"] = _read_table(model, paths[0], count, given.units)
@@ -128,13 +135,15 @@ def acquire(
     if missing := [name for name in model.required_settings if name not in settings]:
         raise missing_setting(model, missing[0], series)
 
-    if source.scan and paths is None and not (typed or options.channels or options.cycled):
+    if source.scan and paths is None and not (typed or options.channels or options.cycled or is_spectra):
         scan = source.scan
     else:
         scan = _scan(model, settings, units, channels, series.data)
     scan = _stepped(scan, series.data, options.slice_step or {})
     files = (*given.files, *series.files)
-    acquisition = Acquisition(scan, series.data, series.affine, tuple(notes), facts, files, series.saturated, played)
+    acquisition = Acquisition(
+        scan, series.data, series.affine, tuple(notes), facts, files, series.saturated, played, sigma
+    )
     return _without_motion(acquisition) if options.motion else acquisition
 
 

@@ -74,7 +74,7 @@ def _source(problem: FitProblem, voxels: Voxels, options: FitOptions) -> InputSo
     model = problem.model
     known = problem.known.keys() - {SLICE}
     if model.measures_input:
-        return MeasuredInput(told=tuple(options.known or ()))
+        return MeasuredInput()
     role = assign_roles(model, None, known, options.input).input
     if role is None:
         return InputSource()
@@ -91,7 +91,8 @@ def _source(problem: FitProblem, voxels: Voxels, options: FitOptions) -> InputSo
 
 
 def _joint(problem: FitProblem, others: Sequence[object]) -> tuple[InputRegion, ...]:
-    regions = tuple(each for each in others if isinstance(each, InputRegion) and each.scan.model is problem.model)
-    if len(regions) < len(others):
+    regions = tuple(each for each in others if isinstance(each, InputRegion))
+    kinds = {(each.model.function, each.model.channels) for each in (problem.scan, *(each.scan for each in regions))}
+    if len(regions) < len(others) or len(kinds) > 1:
         raise InputError("Experiments that are fitted jointly need the same model and channels.")
     return regions

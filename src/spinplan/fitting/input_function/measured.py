@@ -1,6 +1,6 @@
 """An input function that each voxel brings with it, as its first channel."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,11 +9,8 @@ from spinplan.fitting.input_function.source import InputSource, ResolvedInput
 from spinplan.fitting.problem import FitProblem
 
 
-@dataclass(frozen=True)
 class MeasuredInput(InputSource):
     """The fit takes the curve as exact, and its noise is then added to the errors."""
-
-    told: tuple[str, ...] = ()
 
     def posed(self, problem: FitProblem) -> FitProblem:
         stand_in = np.ones(problem.scan.count)  # for the starts, which all voxels share

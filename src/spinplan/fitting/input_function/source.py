@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from spinplan.fitting.input_function.first_step import InputEstimate
 from spinplan.fitting.problem import FitProblem
-from spinplan.fitting.voxel_sample import VoxelSample
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,6 @@ class ResolvedInput:
     notes: tuple[str, ...] = ()
 
 
-class Revision(NamedTuple):
-    """A problem that suits the data better, and why."""
-
-    problem: FitProblem
-    note: str
-
-
 class InputSource:
     """Where a fit gets its input function from. This one serves a model that has none, or whose input is known."""
 
@@ -42,10 +34,6 @@ class InputSource:
     def posed(self, problem: FitProblem) -> FitProblem:
         """`problem` with what this source always adds to it."""
         return problem
-
-    def revision(self, sample: VoxelSample, problem: FitProblem) -> Revision | None:
-        """Another problem, if the `sample` shows that it is needed. `problem` has its noise filled in."""
-        return None
 
     def resolve(self, problem: FitProblem) -> ResolvedInput:
         """Settle the input function. `problem` has its noise filled in."""

@@ -13,7 +13,7 @@ from spinplan.base.engine import STATIC, Array, compiled
 from spinplan.core.information import is_identified, own_information
 from spinplan.core.status import Status
 from spinplan.fitting.kernel.equations import Chunk, Equations
-from spinplan.fitting.kernel.rates import widened
+from spinplan.fitting.kernel.rates import widened, without_phase_bias
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxels import Rows
 from spinplan.noise import Numbers, over_samples
@@ -208,9 +208,11 @@ def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Eff
         (~jnp.isfinite(quadratic.cost), Status.NOT_CONVERGED),
     ]:
         status = jnp.where(failed, np.uint8(code), status)
-    values = jnp.stack([each.value for each in estimates])
+    found = [each.value for each in estimates]
+    if equations.rate_removal is not None:
+        found, errors = without_phase_bias(equations.scaled, equations.rate_removal, found, errors)
     misfit = jnp.sqrt(jnp.maximum(quadratic.misfit / checks.freedom[lost] - 1, 0))
-    values, sd, misfit = (each.astype(jnp.float32) for each in (values, jnp.stack(errors), misfit))
+    values, sd, misfit = (each.astype(jnp.float32) for each in (jnp.stack(found), jnp.stack(errors), misfit))
     return Estimates(values, sd, misfit, status, at_edge, ~converged)
 
 

@@ -18,7 +18,7 @@ from spinplan.declaration.quantities import Values
 from spinplan.fitting.kernel import rates
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxels import Rows
-from spinplan.noise import Deviance, Noise, Numbers, over_samples
+from spinplan.noise import Deviance, Noise, Numbers, Rician, over_samples
 from spinplan.numerics.cholesky import Matrix, Vector
 from spinplan.numerics.trust_region import Limits, Quadratic
 
@@ -80,6 +80,7 @@ class Equations:
     scaled: tuple[rates.ScaledChannel, ...] = field(metadata=STATIC)
     noise: Noise
     removal: FloorRemoval | None
+    rate_removal: FloorRemoval | None
     least_weight: float
     settings: Values
     known: Values
@@ -102,6 +103,7 @@ class Equations:
             scaled=rates.scaled_channels(problem),
             noise=problem.noise,
             removal=floor_removal(problem.noise) if problem.model.measures_input else None,
+            rate_removal=floor_removal(Rician()) if problem.rates and problem.noise.keeps_phase else None,
             least_weight=_LEAST_FOLDED_WEIGHT if folded else rates.least_information(problem),
             settings=problem.scan.arrays,
             known={name: np.asarray(value, float) for name, value in problem.known.items()},

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import Array
+from spinplan.core.noise_floor import FloorRemoval
 from spinplan.fitting.problem import FitProblem
 from spinplan.noise import Deviance, Noise, in_phase, over_samples
 from spinplan.numerics.cholesky import Vector, total
@@ -91,6 +92,19 @@ def widened(channels: tuple[ScaledChannel, ...], noise: Noise, values: Vector, e
     return errors
 
 
+def without_phase_bias(
+    channels: tuple[ScaledChannel, ...], removal: FloorRemoval, values: Vector, errors: Vector
+) -> tuple[list[Array], list[Array]]:
+    """Rates from complex data, and their errors. With its phase free, each is a noisy length, and so has a floor."""
+    values, errors = list(values), list(errors)
+    for channel in channels:
+        if not channel.levels:  # A level fixes the phase.
+            error = errors[channel.rate]
+            length = values[channel.rate] / error
+            values[channel.rate], errors[channel.rate] = removal.signed(length) * error, removal.error(length) * error
+    return values, errors
+
+
 def matched(channels: tuple[ScaledChannel, ...], noise: Noise, values: Vector, signal: Array, data: Array) -> Vector:
     """`values` with each rate scaled so that its channel of their `signal` matches the data, in closed form."""
     values = list(values)
@@ -100,6 +114,8 @@ def matched(channels: tuple[ScaledChannel, ...], noise: Noise, values: Vector, s
         ratio = total(curve * measured[channel.row]) / total(curve**2)
         if noise.has_floor:
             ratio = jnp.sign(ratio) * jnp.sqrt(abs(ratio))
+        elif noise.keeps_phase:
+            ratio = abs(ratio)
         values[channel.rate] = values[channel.rate] * jnp.where(jnp.isfinite(ratio), ratio, 1)
     return values
 

@@ -23,6 +23,8 @@ from spinplan.noise import Noise
 _MANY, _MOST_MEASUREMENTS = 12, 32
 #: A voxel is air unless noise alone has so much energy with this probability or less.
 _AIR = 1e-3
+#: A channel is faint in tissue with under so many times the power that it has in air.
+_FAINT = 2
 #: The estimate depends on how near the floor the data is, and that on the estimate. It settles in so many rounds.
 _ROUNDS = 4
 #: Until then, and in the first look, the map is smoothed over so many cells.
@@ -109,7 +111,8 @@ class Survey:
         curves = self._fitted(pilot, is_air) if pilot and tissue and wants_model else None
         channels = []
         for channel, empty in enumerate(is_air.T):
-            in_tissue = self._tissue(channel, np.flatnonzero(~empty), curves) if tissue else []
+            shows_noise = tissue and not (air and self._is_faint(channel, empty))
+            in_tissue = self._tissue(channel, np.flatnonzero(~empty), curves) if shows_noise else []
             channels.append(_Channel(in_tissue, self._plain(channel, np.flatnonzero(empty)) if air else []))
         return self._settled(channels)
 
@@ -138,12 +141,20 @@ class Survey:
         return float(max(_ROUNDING * rounding_step(self.data), _SINGLE_PRECISION * self._sizes.max()))
 
     def _is_air(self, found: NoiseMap | None) -> np.ndarray:
-        """For each voxel and channel."""
+        """For each voxel and channel. Beside a channel that is lit, another is seldom quite empty."""
         if found is None:
             return np.zeros(self.data.shape[:2], bool)
         relative = 1 if found.relative is None else found.relative.ravel()[self._lattice.cell, None]
         most = chdtri(self.noise.dimensions * self.data.shape[2], _AIR)
-        return np.asarray(np.einsum("vck,vck->vc", self.data, self.data) < most * (found.sigma * relative) ** 2)
+        is_dark = np.einsum("vck,vck->vc", self.data, self.data) < most * (found.sigma * relative) ** 2
+        return np.broadcast_to(is_dark.all(axis=1, keepdims=True), is_dark.shape)
+
+    def _is_faint(self, channel: int, empty: np.ndarray) -> bool:
+        """Whether one of several channels is so near its floor in the tissue that only the air tells the two apart."""
+        if not self.noise.has_floor or self.data.shape[1] == 1 or empty.all() or empty.sum() < GROUP:
+            return False
+        power = (self.data[:, channel] ** 2).mean(axis=1)
+        return bool(np.median(power[~empty]) < _FAINT * np.median(power[empty]))
 
     def _fitted(self, pilot: Pilot, is_air: np.ndarray) -> Curves:
         curves = Curves(np.full(self.data.shape, np.nan), np.zeros(len(self.data)))

@@ -8,6 +8,7 @@ import numpy as np
 from spinplan.base.engine import Array
 from spinplan.base.errors import InputError
 from spinplan.declaration.quantities import Parameter, Setting
+from spinplan.declaration.resonances import Resonances
 from spinplan.models.departures import OF_PYRUVATE
 from spinplan.models.hyperpolarized import exchange
 from spinplan.models.hyperpolarized.flip_schedules import SCHEDULES
@@ -61,6 +62,12 @@ EXPERIMENT = {
     "schedules": SCHEDULES,
     "departures": OF_PYRUVATE,
     "statistics": MODEL_FREE_MAPS,
+    "resonances": Resonances(
+        nucleus="13C",
+        megahertz_per_tesla=10.7084,
+        shifts={"pyruvate": 171, "lactate": 183.2, "bicarbonate": 161, "alanine": 176.6, "hydrate": 179.4, "urea": 163},
+        headers={"tr": "RepetitionTime", "flip": "ExcitationFlipAngle"},
+    ),
 }
 
 
