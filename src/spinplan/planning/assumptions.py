@@ -91,6 +91,11 @@ class Assumptions:
         return {name: value for name, value in self.held.items() if self.prior.get(name, value) != value}
 
     @property
+    def estimated_in_voxels(self) -> list[str]:
+        """The estimated parameters, but for those of an input function's form."""
+        return [name for name in self.roles.free if name not in self.model.input_parameters]
+
+    @property
     def common(self) -> set[str]:
         """The parameters of the tissue that all voxels of an experiment share."""
         truth = self.truth.model
@@ -350,6 +355,11 @@ def assume(model: Model, options: TissueOptions | None = None) -> Assumptions:
     )
     for name, prior in priors.items():
         _check_within_bounds(tissue, name, prior)
+    levels = [name for name in (model.input.initial if model.input else ()) if name in model.parameters]
+    if late := [name for name in levels if name not in stated and priors.get(name, 0) != 0]:
+        # `fit` estimates a level that the first frame shows. A weight of zero frees it without making it a target.
+        weights = dict.fromkeys(late, 0.0) | dict(zip(roles.targets, roles.weights, strict=True))
+        roles = assign_roles(model, weights, stated, roles.input)
     curve = None if measured is None else np.ravel(np.asarray(measured, float))
     return Assumptions(model, truth, priors, curve, known, roles, _noise(options, model.noise))
 

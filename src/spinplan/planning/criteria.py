@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erf
+from jax.lax import erf
 
 from spinplan.base.engine import Array
 from spinplan.numerics.cholesky import invert

@@ -145,6 +145,7 @@ class Trials:
         known = {name: truth[name].mean() for name in (*assumed.held, *assumed.told)}
 
         problem = pose(scan, assumed.roles.targets, known, self.bounds, list(maps))
+        problem = problem.freeing(assumed.estimated_in_voxels)
         spans = {**truth, **self.truth} if assumed.reference else truth
         expected = {name: (spans[name].min(), spans[name].max()) for name in problem.free}
         noise = assumed.noise

@@ -131,7 +131,8 @@ def _truth_model(given: str | Model | Path | None, source: ModelSource) -> Model
 def _estimated_in_pilot(model: Model, maps: Values, options: PilotOptions) -> list[str]:
     """The parameters that a fit holds by default, but that the pilot's did not. Nor will the next one."""
     held = [name for name, each in model.parameters.items() if each.default is not None]
-    return [name for name in held if name in maps and name not in target_names(options.target)]
+    freed = {*target_names(options.target), *(model.input.initial if model.input else ())}
+    return [name for name in held if name in maps and name not in freed]
 
 
 def _is_map(name: str, value: Prior) -> bool:
