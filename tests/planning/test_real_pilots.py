@@ -23,8 +23,9 @@ def test_a_choice_on_real_curves_holds_on_the_other_half(name, model, options, c
     (target,), (times,) = whole["targets"], whole["settings"].values()
     image = nibabel.load(f"whole/{target}.nii.gz")
     values, amplitudes = image.get_fdata(), nibabel.load("whole/S0.nii.gz").get_fdata()
+    first = amplitudes * np.exp(-times[0] / values)  # S0 itself soars where a short time is extrapolated.
     # Bright voxels whose decay the scan spans, which leaves out air and the phantom's water.
-    tissue = (amplitudes > np.nanquantile(amplitudes, 0.99) / 4) & (values > 2 * times[0]) & (values < times[-1])
+    tissue = (first > np.nanquantile(first, 0.99) / 4) & (values > 2 * times[0]) & (values < times[-1])
     across = int(abs(image.affine[0, :2]).argmax())  # from side to side, or else from front to back
     place = np.indices(tissue.shape)[across]
     for half, inside in {"first": place < tissue.shape[across] / 2, "second": place >= tissue.shape[across] / 2}.items():
