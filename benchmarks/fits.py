@@ -57,6 +57,12 @@ def cases() -> list[Case]:
         Case("t1rho, complex, network", t1rho, knee, Complex(snr=42), options={"estimator": "ann"}),
         Case("r1rho, Rician", sp.Scan("r1rho", tsl=TIMES), {"R1rho": (14, 50)}, Rician(snr=42)),
         Case("t2, Rician", sp.Scan("t2", te=np.arange(10, 161, 20)), {"T2": (30, 120)}, Rician(snr=42)),
+        Case(
+            "t2-epg, Rician",
+            sp.Scan("t2-epg", te=np.arange(12, 121, 12)),
+            {"T2": (30, 120), "B1": (0.7, 1.1)},
+            Rician(snr=100),
+        ),
         Case("t2star, Rician", sp.Scan("t2star", te=np.arange(4, 61, 8)), {"T2star": (10, 60)}, Rician(snr=42)),
         Case("adc, Rician", sp.Scan("adc", b=np.arange(0, 1401, 200)), {"ADC": (6e-4, 2e-3)}, Rician(snr=42)),
         Case("t1-ir, Rician", sp.Scan("t1-ir", ti=TI), {"T1": (300, 2000)}, Rician(snr=60), recovery),

@@ -28,7 +28,10 @@ def test_a_choice_on_real_curves_holds_on_the_other_half(name, model, options, c
     tissue = (first > np.nanquantile(first, 0.99) / 4) & (values > 2 * times[0]) & (values < times[-1])
     across = int(abs(image.affine[0, :2]).argmax())  # from side to side, or else from front to back
     place = np.indices(tissue.shape)[across]
-    for half, inside in {"first": place < tissue.shape[across] / 2, "second": place >= tissue.shape[across] / 2}.items():
+    for half, inside in {
+        "first": place < tissue.shape[across] / 2,
+        "second": place >= tissue.shape[across] / 2,
+    }.items():
         nibabel.save(nibabel.Nifti1Image((tissue & inside).astype(np.uint8), image.affine), f"{half}.nii.gz")
 
     plan = command("design", model, "--pilot", data, options, f"--mask first.nii.gz --count {count} -o plan")
