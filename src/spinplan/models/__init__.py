@@ -11,6 +11,7 @@ from spinplan.models import (
     spin_echo,
     spin_lock_and_echo,
     spin_lock_bloch,
+    spin_lock_dispersion,
     spoiled_gradient_echo,
 )
 from spinplan.models.hyperpolarized import inputless, pyruvate, vascular
@@ -20,6 +21,7 @@ MODELS: dict[str, Model] = {
     for family in (
         decay,
         spin_lock_bloch,
+        spin_lock_dispersion,
         spin_lock_and_echo,
         spin_echo,
         gradient_echo,

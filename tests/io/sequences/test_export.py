@@ -42,7 +42,7 @@ def pulses_of(sequence):
 
 @st.composite
 def options(draw):
-    model = draw(st.sampled_from(["t1rho", "t1rho", "t1rho-bloch", "t2", "t1-ir"]))
+    model = draw(st.sampled_from(["t1rho", "t1rho-t2", "t1rho-bloch", "t2", "t1-ir"]))
     partitions = draw(st.sampled_from([1, 1, 2, 3]))
     chosen = {
         "matrix": (2 * draw(st.integers(4, 64)), draw(st.integers(8, 11)), partitions),
@@ -72,8 +72,7 @@ def options(draw):
 @given(options())
 def test_every_file_reads_back_in_time_and_within_its_limits(tmp_path_factory, drawn):
     model, stretch, chosen = drawn
-    (name,) = plan_of(model).problem.vary
-    plan = with_settings(model, **{name: stretch * plan_of(model).scan.settings[name]})
+    plan = with_settings(model, **{name: stretch * times for name, times in plan_of(model).scan.settings.items()})
     folder = tmp_path_factory.mktemp("sequence")
     try:
         result = sp.export(plan, folder, pulseq=True, report=False, **chosen)
@@ -165,6 +164,16 @@ def test_the_command_writes_the_sequence_and_says_what_it_does_not_promise(comma
     assert page.count("<img") == 2
     assert read_sequence(tmp_path / "out/scan.seq").fields["SpinLockFrequency"] == [400] * 3
     assert json.loads((tmp_path / "out/plan.json").read_text())["settings"] == {"tsl": [1, 47, 48]}
+
+
+def test_an_inversion_is_timed_from_the_reset_to_the_first_excitation(tmp_path):
+    sp.export(with_settings("t1-ir", ti=[50.004, 700, 2000], tr=3000), tmp_path, pulseq=True, matrix=(8, 8))
+    assert sp.load_plan(tmp_path).scan.listed() == {"ti": [50, 700, 2000], "tr": 3000}
+    pulses, uses = pulses_of(scanner.read(tmp_path / "scan.seq"))
+    centres, inversions = 1000 * (pulses[:, 0] + pulses[:, 1] / 2), np.flatnonzero(uses == "inversion")
+    np.testing.assert_allclose(centres[inversions + 1] - centres[inversions], [50, 700, 2000])
+    np.testing.assert_allclose(centres[inversions + 1] - centres[inversions - 1], 3000)
+    assert (tmp_path / "report.html").read_text().count("<img") == 1
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pypulseq as pp
 import pytest
-from bmctool.parameters import Options, Parameters, System, WaterPool
+from bmctool.parameters import CESTPool, Options, Parameters, System, WaterPool
 from bmctool.simulation.BMCSim import BMCSim
 from nibabel.affines import apply_affine
 from scipy.optimize import curve_fit
@@ -206,3 +206,22 @@ def test_siemens_raw_data_takes_its_grid_and_times_from_the_sequence(data_dir, t
     np.testing.assert_array_equal(by_sequence.images, by_header.images)
     np.testing.assert_allclose(by_sequence.affine[:3, :3], by_header.affine[:3, :3] * [0.5, 0.5, 1])
     assert by_sequence.times == {"SpinLockTime": [0.02]}
+
+
+@pytest.mark.long
+def test_bmctool_gives_the_dispersion_of_an_exchanging_pool(tmp_path):
+    fsl = np.array([100, 300, 500, 1000])
+    plan = sp.design("t1rho-dispersion", vary={"tsl": [10, 50], "fsl": fsl}, count=8, repeats=False)
+    sp.export(plan, tmp_path, pulseq=True, matrix=(8, 8), report=False)
+    share, rate, shift = 0.01, 2000, 2 * np.pi * 3 * 42.5764
+    pool = CESTPool(t1=1.2, t2=0.045, k=rate, f=share, dw=1)
+    maps = fitted(tmp_path, bmctool_signals(tmp_path / "scan.seq", [pool]))
+    # Chopra's expression, for a small pool 1 ppm away.
+    expected = 1000 / 45 + share * rate * shift**2 / (rate**2 + shift**2 + (2 * np.pi * fsl) ** 2)
+    np.testing.assert_allclose(maps["R0"] + maps["Rex"] / (1 + (fsl / maps["Fc"]) ** 2), expected, rtol=0.01)
+    with pytest.raises(sp.InputError, match="several lock frequencies"):
+        sp.export(plan, pulseq=True, lock_frequency=500)
+    sp.recon(scanner.scan(tmp_path / "scan.seq", phantom(counts=(1, 1, 1)), tmp_path / "raw.h5"), tmp_path / "i")
+    assert sp.read("t1rho-dispersion", tmp_path / "i").scan.listed() == plan.scan.listed()
+    with pytest.raises(sp.InputError, match="several lock frequencies"):
+        sp.read("t1rho", tmp_path / "i")
