@@ -76,6 +76,7 @@ class Screen:
 
     def go_to(self, name):
         self.tab.get_by_role("tab", name=name).click()
+        self.part(f"{name.lower()} progress").wait_for(state="attached")
 
     def unfold(self, title):
         self.tab.get_by_text(title, exact=True).click()

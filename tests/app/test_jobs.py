@@ -25,12 +25,12 @@ def test_a_cancelled_job_ends_at_its_next_step():
     assert (job.label, shares) == ("Counting", [0, 0.1, 0.2])
 
 
-def test_a_fault_keeps_the_innermost_control_and_names_options():
+def test_a_fault_keeps_the_innermost_control():
     def work():
         with blaming("outer"), blaming("mask"):
             raise sp.InputError("Give `noise_roi`.")
 
-    assert asyncio.run(Job("").run(work, str)) == Fault("mask", "Give --noise-roi.")
+    assert asyncio.run(Job("").run(work, str)) == Fault("mask", "Give `noise_roi`.")
 
 
 @given(st.text(st.characters(codec="utf-8"), min_size=1), st.floats(-1e9, 1e9))

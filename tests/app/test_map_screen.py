@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import spinplan as sp
-from spinplan.base.text import number
+from spinplan.base.text import number, percent
 
 
 def wait_for_viewer(screen):
@@ -113,6 +113,19 @@ def test_voxels_a_drawn_region_and_a_reload(mapping, ramp, run, server):
     np.testing.assert_array_equal(sp.load_maps("kept")["T1rho"], maps["T1rho"])
 
 
+def test_a_region_becomes_the_pilot(mapping, ramp, run):
+    fit_ramp(mapping)
+    draw(mapping, [(1, 1), (1, 9), (7, 9), (7, 1)], (12, 10))
+    mapping.wait_for("region tables", "48 of 48")
+    mapping.press("Plan with this region as the pilot")
+    (line,) = mapping.design("--pilot ramp/data.npy")
+    assert "48 voxels" in mapping.part("pilot").inner_text()
+    summary = run(line)
+    assert mapping.part("plan headline").inner_text() == summary["headline"]
+    row = mapping.row("plan tables", "designed", "Mean relative error")
+    assert row["T1rho SD"] == percent(summary["relative_sd"]["T1rho"])
+
+
 def test_faults_stand_beside_their_cause(mapping, ramp, server):
     np.save(server.outside / "private.npy", ramp)
     mapping.choose_model("t1rho")
@@ -126,7 +139,7 @@ def test_faults_stand_beside_their_cause(mapping, ramp, server):
     mapping.part("browser").get_by_text("data.npy").click()
     mapping.tab.wait_for_function("() => [...document.querySelectorAll('input')].some(x => x.value == 'ramp/data.npy')")
     mapping.press("Fit")
-    mapping.wait_for("fault settings tsl", "tsl")  # Its group opens by itself.
+    mapping.wait_for("fault settings tsl", "its values under “tsl (ms)”")  # Its group opens by itself.
     mapping.type("tsl (ms)", "1, 5, 10, 20, 30, 40, 47, 55")
     mapping.type("Mask", str(server.outside / "private.npy"))
     mapping.press("Fit")

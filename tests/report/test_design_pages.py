@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import spinplan as sp
+from spinplan.core.measurement_table import measurement_tables
 from spinplan.planning.curves import DesignCurves, between
 from spinplan.planning.evaluation import score
 from spinplan.report import design_page, evaluation_page
@@ -32,6 +33,18 @@ def test_design_page_answers_first_and_ends_with_methods(show, plan):
     for fact in ("S0 exp(−tsl / T1rho)", "modified-crlb", "20 to 70 ms", "SNR 42.43", sp.__version__):
         assert fact in tab.inner_text("#methods")
     assert tab.inner_text(".references") == plan.scan.model.reference
+
+
+def test_flip_angles_are_a_table_by_frame():
+    flips = np.linspace(5, 40, 16).reshape(2, 8)
+    (table,) = measurement_tables({"flip": flips, "tr": np.full(20, 2)}, {"flip": "deg"}, ["pyruvate", "lactate"])
+    assert table.header == ["frame", "pyruvate flip (deg)", "lactate flip (deg)"]
+    assert (len(table.rows), table.rows[-1]) == (8, ["8", "21.33", "40"])
+
+
+def test_the_scan_time_is_told_in_words(plan):
+    told = "each measurement takes 190.4 to 196.4 s, which is 128 × (tsl + 486.4 + 1000) / 1000, with tsl in ms"
+    assert plan.summary()["assumptions"]["duration"] == told
 
 
 def test_constraints_and_the_worst_case_reach_the_methods():

@@ -6,6 +6,7 @@ import zlib
 import matplotlib
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,6 +69,13 @@ def test_curves_through_zero_follow_the_data(exact_fit, noise):
     (measured, curves), (x, drawn) = traces.at(np.arange(2)), traces.positions
     assert len(drawn) > 30
     assert measured == pytest.approx(curves[..., np.searchsorted(drawn, x)], abs=0.01)
+
+
+def test_a_curve_through_magnitudes_stands_on_the_noise_floor(exact_fit):
+    scan, truth = sp.Scan("t2", te=[10, 40, 160]), {"T2": np.array([30.0])}
+    traces = Traces.of(*exact_fit(scan, truth, sp.noise.Rician(sigma=0.1)))
+    expected = scipy.stats.rice.mean(np.exp(-traces.positions[1] / 30) / 0.1, scale=0.1)
+    assert traces.at(np.arange(1))[1][0, 0] == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_curve_where_tr_follows_ti_is_the_closed_form(exact_fit):

@@ -11,11 +11,11 @@ from spinplan.core.abscissa import abscissa
 from spinplan.core.status import Status
 from spinplan.planning.curves import DesignCurves
 from spinplan.report.charts import colour
+from spinplan.report.design_figures import CHANNEL_SHADES, TISSUE_SHADES
 from spinplan.report.traces import Traces
 
 Chart = dict[str, Any]
 
-_TISSUES = ("#b6bcc6", "#6b7280", "#111827", "#7c2d12")
 #: An axis of errors ends at this multiple of the design's largest. A schedule beyond that is ruled out anyway.
 _HIGHEST_ERROR = 4
 
@@ -64,7 +64,7 @@ def mean_charts(traces: Traces, mask: np.ndarray) -> list[Chart]:
         fitted = (
             _line("mean fit", drawn, fit, colour(index))
             if traces.is_curve
-            else _dots("mean fit", drawn, fit, _TISSUES[0])
+            else _dots("mean fit", drawn, fit, TISSUE_SHADES[0])
         )
         charts.append(_chart(abscissa(scan).label, channel, [_dots("mean data", x, data, colour(index)), fitted]))
     return charts
@@ -76,9 +76,13 @@ def _signals(curves: DesignCurves) -> Chart:
     lines: list[Chart] = []
     for tissue, (samples, curve) in curves.signals.items():
         for channel, y in zip(scan.model.channels or [tissue], samples, strict=True):
-            shade = _TISSUES[len(lines) // 2 % len(_TISSUES)]
+            shades = CHANNEL_SHADES if scan.model.channels else TISSUE_SHADES
+            shade = shades[len(lines) // 2 % len(shades)]
             across, signal = curve or (x, y)
-            lines += [_line(channel, across, signal, shade), _dots("", x, y, colour(0))]
+            lines += [
+                _line(channel, across, signal, shade),
+                _dots("", x, y, shade if scan.model.channels else colour(0)),
+            ]
     return _chart("", "signal", lines)
 
 

@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 
 from spinplan.app.calls import Spelt
 from spinplan.app.jobs import Fault, Job
+from spinplan.base.arguments import as_options
 
 T = TypeVar("T")
 
@@ -57,11 +58,15 @@ class Desk:
             return False
         self.job = None
         if isinstance(outcome, Fault):
-            self.fault = outcome
+            self.fault = outcome._replace(message=self.worded(outcome.message))
         else:
             keep(outcome)
         self.watcher()
         return self.fault is None
+
+    def worded(self, message: str) -> str:
+        """A message for this screen. What has no control is named as in the command that the screen shows."""
+        return as_options(message)
 
     def blame(self, message: str) -> str | None:
         """The control that a message points at, if any."""

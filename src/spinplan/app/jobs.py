@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from spinplan.base import progress
-from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError
 
 T = TypeVar("T")
@@ -72,7 +71,7 @@ class Job:
             return None
         except InputError as error:
             control = error.control if isinstance(error, _ControlError) else blame(str(error))
-            return Fault(control, as_options(str(error)))
+            return Fault(control, str(error))
         except MemoryError:
             return Fault(blame(""), "There is not enough memory for this job.")
         except Exception as error:  # The page must say something, and the other tabs must go on.

@@ -23,9 +23,8 @@ from spinplan.app.elements import (
     text_field,
 )
 from spinplan.app.examples import EXAMPLES
-from spinplan.app.mapping import FinishedFit, MapChoices, MapDesk
+from spinplan.app.mapping import FinishedFit, MapChoices, MapDesk, setting_label
 from spinplan.app.planning import PlanChoices
-from spinplan.base.text import labelled
 
 _FILES = {
     "plan": "A plan that gives the settings",
@@ -120,10 +119,10 @@ class MapScreen:
                 self._faults.place("series")
                 for name, setting in model.settings.items():
                     if not setting.choices:
-                        self._add_field(f"settings {name}", labelled(name, setting.unit), "numbers, or a file")
+                        self._add_setting("settings", name, "numbers, or a file")
                         with column("pair"):
-                            self._add_field(f"tag {name}", f"Header of {name}", setting.header or "such as EchoTime")
-                            self._add_field(f"units {name}", f"Unit of {name}", setting.unit)
+                            self._add_setting("tag", name, setting.header or "such as EchoTime")
+                            self._add_setting("units", name, setting.unit)
                         self._faults.place(f"settings {name}")
             with ui.expansion("A plan, a mask, labels, anatomy").props("dense"):
                 for control, label in _FILES.items():
@@ -136,6 +135,9 @@ class MapScreen:
             self.show()
 
         return text_field(label, self._desk.choices.typed.get(control, ""), typed, hint)
+
+    def _add_setting(self, option: str, name: str, hint: str) -> None:
+        self._add_field(f"{option} {name}", setting_label(self._desk.model, option, name), hint)
 
     def _add_path(self, control: str, label: str) -> None:
         with column("path"):

@@ -27,6 +27,7 @@ from spinplan.fitting.maps import Maps
 from spinplan.io.images import write_image
 from spinplan.io.outputs import output_folder
 from spinplan.models import is_built_in
+from spinplan.report.layers import targets_first
 from spinplan.report.layout import Layout
 from spinplan.report.pages import fit_headline
 from spinplan.report.viewer import Viewer
@@ -38,6 +39,8 @@ COMPANIONS = ("mask", "labels", "names", "anatomy")
 #: The viewers that some tab still shows, by the key under which its page asks for their slices.
 VIEWERS: WeakValueDictionary[str, Viewer] = WeakValueDictionary()
 _REGION_FILE, _REGION_NAME = "region.nii.gz", "chosen region"
+#: How a message names an option of one setting: the option, the setting and a value.
+_SETTING_OPTION = re.compile(r'`(settings|tag|units)=\{"(\w+)": "?([^`"]+)"?\}`')
 
 
 @dataclass(frozen=True)
@@ -221,13 +224,22 @@ class MapDesk(Desk):
         description = f"{counted(int(self.region.mask.sum()), 'voxel')} of {', '.join(sources)}"
         return PlanChoices(self.fitted.model, pilot=PilotRegion(description, pilot))
 
+    def worded(self, message: str) -> str:
+        def as_field(named: re.Match[str]) -> str:
+            option, name, value = named.groups()
+            if name not in self.model.settings:
+                return named[0]
+            return f"{value.replace('VALUES', 'its values')} under “{setting_label(self.model, option, name)}”"
+
+        return super().worded(_SETTING_OPTION.sub(as_field, message))
+
     def blame(self, message: str) -> str | None:
         for control in ("series", "plan", *COMPANIONS):
             text = self.choices.text(control)
             if f"`{control}`" in message or (control != "series" and text and Path(text).name in message):
                 return control
-        named = re.search(r'`(?:settings|tag|units)=\{"(\w+)"', message)
-        return f"settings {named[1]}" if named and named[1] in self.model.settings else None
+        named = _SETTING_OPTION.search(message)
+        return f"settings {named[2]}" if named and named[2] in self.model.settings else None
 
     def _fitted(self, choices: MapChoices) -> FinishedFit:
         first = model = self.models[choices.model]
@@ -260,6 +272,12 @@ class MapDesk(Desk):
 
 class _PlanFile(Spelt):
     """A saved plan. It is given as a `Path`, which no verb takes for a file of code."""
+
+
+def setting_label(model: Model, option: str, name: str) -> str:
+    """The label of the field for one setting under "settings", "tag" or "units"."""
+    labels = {"settings": labelled(name, model.units[name]), "tag": f"Header of {name}", "units": f"Unit of {name}"}
+    return labels[option]
 
 
 def _data(choices: MapChoices) -> str | list[str]:
@@ -297,7 +315,9 @@ def _region(fitted: FinishedFit, mask: np.ndarray) -> Region:
     outlined = replace(viewer, labels=labels, names={**viewer.names, number: _REGION_NAME})
     rows = maps.with_regions(mask.astype(np.uint8), {1: _REGION_NAME}).region_statistics
     blocks: list[Block] = [
-        regions_table(labelled(name, maps.unit(name)), [row.summary() for row in each]) for name, each in rows.items()
+        regions_table(labelled(name, maps.unit(name)), [row.summary() for row in rows[name]])
+        for name in targets_first(maps)
+        if name in rows
     ]
     call = replace(fitted.call, options={**fitted.call.options, "labels": file, "names": None, "output": None})
     assert viewer.traces

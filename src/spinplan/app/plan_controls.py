@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from nicegui import ui
-from nicegui.events import GenericEventArguments
+from nicegui.events import GenericEventArguments, ValueChangeEventArguments
 
 from spinplan.app.elements import Faults, Strip, button, column, heading, marked, text_field
 from spinplan.app.planning import PRESENT, Answer, PlanDesk
@@ -56,6 +56,10 @@ class PlanControls:
         heading("Length")
         self._add_count()
         self._budget_place = column()
+        if self._model.smoothing:
+            ui.checkbox("Search from several starts", value=desk.choices.thorough, on_change=self._set_thorough).props(
+                "dense"
+            )
         heading("The present protocol")
         for name in varied:
             self._add_present(name, settings[name])
@@ -94,6 +98,9 @@ class PlanControls:
         choices = self._desk.choices
         changes: dict[str, Any] = {group: {**getattr(choices, group), name: value}}
         return self._desk.choose(replace(choices, **changes), control or name)
+
+    def _set_thorough(self, event: ValueChangeEventArguments) -> Awaitable[None]:
+        return self._desk.choose(replace(self._desk.choices, thorough=event.value), "count")
 
     def _length(self, name: str, value: Number) -> Awaitable[None]:
         return self._desk.choose(replace(self._desk.choices, length={name: value}), name)

@@ -53,6 +53,7 @@ class PlanChoices:
         vary: For each setting that the design chooses, its least value, its greatest and its step.
         settings: The value of each other setting.
         present: The protocol that is in use, as typed for each setting.
+        thorough: A smoothed design is searched from the usual number of starts, and not from one.
         pilot: A region that stands in for the prior and the noise.
     """
 
@@ -63,6 +64,7 @@ class PlanChoices:
     vary: Mapping[str, tuple[float | None, float | None, float | None]] = field(default_factory=dict)
     settings: Mapping[str, float | None] = field(default_factory=dict)
     present: Mapping[str, str] = field(default_factory=dict)
+    thorough: bool = False
     pilot: PilotRegion | None = None
 
 
@@ -218,6 +220,8 @@ def _design_call(model: Spelt, choices: PlanChoices, folder: str) -> Call:
     options |= {name: _number(name, value) for name, value in choices.length.items()}
     options["vary"] = {name: _grid(name, *numbers) for name, numbers in choices.vary.items()}
     options["settings"] = {name: value for name, value in choices.settings.items() if value is not None}
+    # With a penalty on roughness, one start nearly always finds the best schedule, in a fraction of the time.
+    options["starts"] = 1 if model.value.smoothing and not choices.thorough else None
     return Call("design", [model], {**options, "output": folder}, "plan")
 
 

@@ -1,5 +1,6 @@
 """The result of a design."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -167,7 +168,7 @@ class Plan:
         """The plan and its figures, ready for JSON."""
         context = self.scored.evaluation.context()
         if self.scored.duration:
-            context["assumptions"]["duration"] = f"{self.problem.duration} s a measurement"
+            context["assumptions"]["duration"] = self._described_duration()
         return {
             **context,
             "varied": list(self.problem.vary),
@@ -190,6 +191,16 @@ class Plan:
             "alternatives": {name: other.summary() for name, other in self.alternatives.items()},
             "exposure": self.exposure,
         }
+
+    def _described_duration(self) -> str:
+        """What one measurement takes, and the formula for that."""
+        formula, model = str(self.problem.duration), self.scan.model
+        seconds = np.asarray(self.scan.seconds(formula))
+        span = " to ".join(dict.fromkeys(f"{each:.4g}" for each in (seconds.min(), seconds.max())))
+        used = [name for name in model.settings if re.search(rf"\b{name}\b", formula) and model.units[name]]
+        units = f", with {joined(f'{name} in {model.units[name]}' for name in used)}" if used else ""
+        written = formula.replace("**", "^").replace("*", "×")
+        return f"each {'frame' if model.input else 'measurement'} takes {span} s, which is {written}{units}"
 
     def _described(self, name: str) -> str:
         values, unit = self.scan.settings[name], self.scan.model.settings[name].unit

@@ -1,12 +1,11 @@
 """Plans and evaluations as sentences and tables. Each function reads a result's `summary()`."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from spinplan.base.text import DASH, LONGEST_LIST, Block, TextTable, duration, labelled, number, percent, schedule
+from spinplan.base.text import DASH, Block, TextTable, duration, labelled, number, percent, schedule
+from spinplan.core.measurement_table import measurement_tables
 
 Summary = Mapping[str, Any]
 
@@ -19,8 +18,8 @@ def plan_blocks(summary: Summary) -> list[Block]:
 def plan_details(summary: Summary) -> list[Block]:
     """A plan beside the usual schedules, and whatever that table has no room for."""
     blocks: list[Block] = [_schedules_table({"designed": summary, **summary["alternatives"]}, summary)]
-    for name in summary["varied"]:
-        blocks += _long_setting(name, summary)
+    varied = {name: summary["settings"][name] for name in summary["varied"]}
+    blocks += measurement_tables(varied, summary["units"], summary["channels"])
     if (extra := summary["cost_of_revealing"]) is not None:
         blocks.append(
             f"Keeping enough separate settings to reveal a misfit adds {percent(max(extra, 0))} to the error."
@@ -30,7 +29,9 @@ def plan_details(summary: Summary) -> list[Block]:
         cost = number(summary["cost"])
         blocks.append(f"{summary['criterion']} on fresh noise: {cost} (95% interval {low} to {high}).")
     if summary["objective"] is not None:
-        blocks.append(f"Objective (log variance + roughness penalty): {summary['objective']:.4f}")
+        blocks.append(
+            f"The search minimised the log of the variance plus a penalty on roughness: {summary['objective']:.4f}."
+        )
     return [*blocks, *exposure_tables(summary)]
 
 
@@ -118,17 +119,6 @@ def tradeoff_table(summary: Summary) -> TextTable:
 def assumptions_table(summary: Summary) -> TextTable:
     """What was taken for granted."""
     return TextTable("Assumptions", ["quantity", "assumed"], list(summary["assumptions"].items()))
-
-
-def _long_setting(name: str, summary: Summary) -> Iterator[str]:
-    """Every value of a setting that the table gives only the range of."""
-    values = summary["settings"][name]
-    if np.size(values) <= LONGEST_LIST:
-        return
-    channels = summary["channels"] if np.ndim(values) > 1 else [""]
-    for channel, row in zip(channels, np.atleast_2d(values), strict=True):
-        listed = ", ".join(number(value, 3) for value in row)
-        yield f"{channel} {name} ({summary['units'][name]}): {listed}".lstrip()
 
 
 def _precision_table(summary: Summary) -> TextTable:

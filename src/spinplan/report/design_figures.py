@@ -18,10 +18,10 @@ from spinplan.report.two_settings import schedule_in_plane
 Design = Plan | Evaluation | DesignCurves
 
 # Apart from the colours of the schedules, which share these figures.
-_TISSUES = ("#b6bcc6", "#6b7280", "#111827")
+TISSUE_SHADES = ("#b6bcc6", "#6b7280", "#111827")
 #: A longer scan is drawn in minutes, and so many measurements get small dots.
 _MOST_SECONDS, _CROWDED = 240, 16
-_CHANNELS = ("#111827", "#9ca3af", "#7c2d12", "#4c1d95")
+CHANNEL_SHADES = ("#111827", "#9ca3af", "#7c2d12", "#4c1d95")
 
 
 def schedule(design: Design) -> Figure:
@@ -123,7 +123,7 @@ def draw_signals(axes: Axes, design_curves: DesignCurves) -> dict[str, Any]:
     for index, (tissue, (samples, curve)) in enumerate(signals.items()):
         for channel, y in enumerate(samples):
             label = scan.model.channels[channel] if scan.model.channels else tissue
-            shade = _TISSUES[index] if len(signals) > 1 else _CHANNELS[channel % len(_CHANNELS)]
+            shade = TISSUE_SHADES[index] if len(signals) > 1 else CHANNEL_SHADES[channel % len(CHANNEL_SHADES)]
             (handles[label],) = axes.plot(*(curve or (x[order], y[order])), color=shade, linewidth=1.3)
             dots = shade if scan.model.channels else colour(0)
             axes.plot(x, y, "o", color=dots, markersize=6 if scan.count < _CROWDED else 3, zorder=3)

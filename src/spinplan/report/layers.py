@@ -17,6 +17,8 @@ _FLAT = 1e-5
 _FAINT = 0.25
 #: The colours of the misfit reach at least this many sigma, so that a good fit looks dark.
 _CLEAR_MISFIT = 3.0
+#: The colours of the noise reach this multiple of its level, so that even noise does not look off the scale.
+_NOISE_ROOM = 1.5
 #: So many values settle the limits and the histogram of a map, and a tenth of them still do.
 _SAMPLED = 200_000
 #: The share of an image's values that its grey scale spans. The few brightest would darken the rest.
@@ -146,7 +148,8 @@ def fit_checks(maps: Maps, data: np.ndarray | None) -> dict[str, Layer]:
         high = max(window(in_regions(maps.misfit, maps.labels), 0)[1], _CLEAR_MISFIT)
         checks["misfit"] = Layer("misfit (× sigma)", maps.misfit, "inferno", (0, high))
     if maps.noise_map is not None:
-        checks["sigma"] = Layer("noise (sigma)", maps.noise_map, "cividis", window(maps.noise_map, 0))
+        limits = window(_NOISE_ROOM * sample(maps.noise_map), 0)
+        checks["sigma"] = Layer("noise (sigma)", maps.noise_map, "cividis", limits)
     return checks
 
 

@@ -79,7 +79,8 @@ class Traces:
     def at(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Real data and curves, each (voxels, channels, points), by flat index. A failed voxel's curve is NaN.
 
-        Complex data is turned to the phase of its curve. For magnitude data, the curve is a magnitude too.
+        Complex data is turned to the phase of its curve. For magnitude data, the curve is the magnitude to expect,
+        which the noise raises above the signal.
         """
         maps, scan = self.maps, self.maps.scan
         where = np.unravel_index(voxels, maps.status.shape) if maps.status.ndim else ()
@@ -90,10 +91,21 @@ class Traces:
             if maps.noise.keeps_phase:
                 overlap = (data * maps.curves(where, data[:, 0])).sum(axis=-1, keepdims=True)
                 data = np.where(overlap < 0, -data, data)
+            elif maps.noise.has_floor and maps.sigma is not None:
+                sigma = self._sigma(where)
+                curves = sigma * maps.noise.mean(abs(curves) / sigma)
             elif self._is_magnitude:
                 curves = abs(curves)
         is_good = np.ravel(maps.status[where]) == Status.OK
         return data, np.where(is_good[:, None, None], curves, np.nan)
+
+    def _sigma(self, where: tuple[np.ndarray, ...]) -> np.ndarray:
+        """The noise of some voxels, (voxels or 1, channels, 1)."""
+        maps = self.maps
+        by_channel = np.reshape(np.asarray(maps.sigma), (1, -1, 1))
+        if maps.noise_map is None:
+            return by_channel
+        return np.reshape(maps.noise_map[where], (-1, 1, 1)) * by_channel / by_channel[0, 0]
 
     def mean(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means (channels, points) of what `at` gives for some good voxels."""
