@@ -81,7 +81,7 @@ def test_gains_at_the_lowest_noise_are_those_of_the_bounds():
 @pytest.mark.long
 def test_robust_design_beats_the_authors_on_fresh_points():
     prior = {"kPL": (0.03, 0.11), "t0": (0, 8), "B1": (0.8, 1.2)}
-    plan = sp.design("pyruvate", prior=prior)
+    plan = sp.design("pyruvate", prior=prior, measured="B1")
     points = qmc.scale(qmc.Sobol(3, rng=1).random(1024), *np.transpose(list(prior.values())))
     tissue = {name: np.full(len(points), value) for name, value in plan.assumptions.typical.items()}
     tissue |= dict(zip(prior, points.T, strict=True))

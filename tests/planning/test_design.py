@@ -123,7 +123,7 @@ def test_the_options_of_a_flip_angle_design():
     assert both.scan.settings["flip"].shape == (3, 16)
     assert both.cost < min(other.cost for other in both.alternatives.values())
 
-    ranges = {"count": 16, "prior": {"kPL": (0.03, 0.11), "B1": (0.8, 1.2)}}
+    ranges = {"count": 16, "prior": {"kPL": (0.03, 0.11), "B1": (0.8, 1.2)}, "measured": "B1"}
     mean, worst = (sp.design("pyruvate", over=over, **ranges).scored.evaluation for over in ("mean", "worst"))
     assert worst.worst_relative_sd["kPL"] < mean.worst_relative_sd["kPL"]
     assert mean.relative_sd["kPL"] < worst.relative_sd["kPL"]

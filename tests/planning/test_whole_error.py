@@ -94,6 +94,13 @@ def test_the_fit_holds_what_it_is_not_given(options, ratio):
         assert result.predicted["T1"].bias == pytest.approx(result.error["T1"].bias, abs=0.3)
 
 
+def test_a_first_level_is_estimated_where_the_tissue_has_one():
+    scan = sp.Scan("pyruvate-inputless", flip=20, tr=3, count=8)
+    result = sp.evaluate(scan, prior={"L0": 2e4}, noise=sp.noise.Gaussian(sigma=20), estimator="nls", trials=500)
+    assert not result.assumptions.is_biased
+    assert result.error["kPL"].rmse < 0.01 * 0.07
+
+
 def test_a_sweep_moves_the_tissue_and_not_what_the_fit_holds():
     sweep = sp.evaluate(VFA, known={"B1": 0.9}, prior={"T1": 1000}, sweep={"B1": [0.9, 1.0]}).sweeps[0]
     right, wrong = sweep.results["given"]

@@ -91,9 +91,10 @@ class Assumptions:
         return {name: value for name, value in self.held.items() if self.prior.get(name, value) != value}
 
     @property
-    def estimated_in_voxels(self) -> list[str]:
-        """The estimated parameters, but for those of an input function's form."""
-        return [name for name in self.roles.free if name not in self.model.input_parameters]
+    def fit_target(self) -> dict[str, float]:
+        """The `target` of the fit. A weight of zero frees a parameter that it would hold."""
+        freed = [name for name in self.roles.free if self.model.parameters[name].default is not None]
+        return self._weights | {name: 0.0 for name in freed if name not in self._weights}
 
     @property
     def common(self) -> set[str]:

@@ -144,8 +144,7 @@ class Trials:
         maps = {name: truth[name] for name in assumed.told if np.ptp(truth[name])}
         known = {name: truth[name].mean() for name in (*assumed.held, *assumed.told)}
 
-        problem = pose(scan, assumed.roles.targets, known, self.bounds, list(maps))
-        problem = problem.freeing(assumed.estimated_in_voxels)
+        problem = pose(scan, assumed.fit_target, known, self.bounds, list(maps))
         spans = {**truth, **self.truth} if assumed.reference else truth
         expected = {name: (spans[name].min(), spans[name].max()) for name in problem.free}
         noise = assumed.noise

@@ -179,8 +179,8 @@ class PilotTissue(TissueSample):
 def fit_problem(assumptions: Assumptions, scan: Scan, tissue: Mapping[str, np.ndarray]) -> FitProblem:
     """The problem that `fit` would pose for a scan of this `tissue`, under Gaussian noise."""
     told = {name: tissue[name].mean() for name in assumptions.told}
-    problem = pose(scan, assumptions.roles.targets, {**assumptions.held, **told}, {}, list(told))
-    return replace(problem.freeing(assumptions.estimated_in_voxels), sigma=assumptions.sigma)
+    problem = pose(scan, assumptions.fit_target, {**assumptions.held, **told}, {}, list(told))
+    return replace(problem, sigma=assumptions.sigma)
 
 
 _values = compiled(ExactFit.values, 3, exclusive=True)
