@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.baseline import baseline_rate
 
-SECTIONS = ("fits", "designs", "commands", "peers", "recon", "study", "app")
+SECTIONS = ("fits", "designs", "commands", "knee", "peers", "recon", "study", "app")
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):

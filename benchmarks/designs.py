@@ -8,6 +8,7 @@ import spinplan as sp
 from benchmarks.baseline import header, in_baseline, row, timed
 
 HUNDRED = {"tsl": sp.Grid(1, 100, 1)}
+TI_AND_TR = {"ti": sp.Grid(25, 5000, 25), "tr": sp.Grid(500, 8000, 250)}
 MATCHED = {"criterion": "msf-mnae", "bounds": {"T1rho": (10, 100)}}
 DESIGNS = {
     "t1rho, 3 times": ("t1rho", {}),
@@ -15,6 +16,10 @@ DESIGNS = {
     "t1rho, 32 times on a grid of 100": ("t1rho", {"count": 32, "vary": HUNDRED}),
     "t1rho, 32 times, worst case": ("t1rho", {"count": 32, "vary": HUNDRED, "over": "worst"}),
     "t1rho, shortest scan for 4%": ("t1rho", {"precision": 0.04}),
+    "t1rho, shortest scan for 1%": ("t1rho", {"precision": 0.01}),
+    "t1rho, 256 times on a grid of 2,000": ("t1rho", {"count": 256, "vary": {"tsl": sp.Grid(0.05, 100, 0.05)}}),
+    "t1rho, 256 times on a grid of 20,000": ("t1rho", {"count": 256, "vary": {"tsl": sp.Grid(0.005, 100, 0.005)}}),
+    "t1-ir over TI and TR, within 30 s": ("t1-ir", {"vary": TI_AND_TR, "budget": 30}),
     "t1rho, 5 times, matched to least squares": ("t1rho", {"count": 5, **MATCHED}),
     "t1rho-biexp, 9 times": ("t1rho-biexp", {"count": 9}),
     "t1rho-biexp, 12 times": ("t1rho-biexp", {"count": 12}),

@@ -11,6 +11,7 @@ from benchmarks.baseline import TIMES, baseline_rate, decay, header, in_baseline
 from spinplan.noise import Complex, Gaussian, Noise, Rician
 
 LARGE = 2_000_000
+IMAGES = {100: (10, 10), 10_000: (100, 100), LARGE: (200, 200, 50)}
 LONG = np.array([1.0, 4, 8, 16, 30, 45, 70, 100])
 TI, FLIP = np.array([50.0, 200, 400, 800, 1600, 3200]), np.array([2.0, 5, 10, 15, 25])
 BOLUS = {"R1P": 0.05, "R1L": 0.05, "t0": 3.2596, "gamma": 2.143, "beta": 3.4658, "A0": 10411}
@@ -26,6 +27,7 @@ class Case:
     noise: Noise
     reference: tuple[Callable[..., np.ndarray], np.ndarray, tuple[float, ...]] | None = None
     background: float = 0
+    is_image: bool = False
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -54,6 +56,7 @@ def cases() -> list[Case]:
         Case("t1rho, complex, SNR 10", t1rho, knee, Complex(snr=10)),
         Case("t1rho, Rician, SNR 10", t1rho, knee, Rician(snr=10)),
         Case("t1rho, Rician, 70% background", t1rho, knee, Rician(snr=42), background=0.7),
+        Case("t1rho, Rician, an image with uneven noise", t1rho, knee, Rician(snr=42), is_image=True),
         Case("t1rho, complex, network", t1rho, knee, Complex(snr=42), options={"estimator": "ann"}),
         Case("r1rho, Rician", sp.Scan("r1rho", tsl=TIMES), {"R1rho": (14, 50)}, Rician(snr=42)),
         Case("t2, Rician", sp.Scan("t2", te=np.arange(10, 161, 20)), {"T2": (30, 120)}, Rician(snr=42)),
@@ -93,9 +96,12 @@ def measure(case: Case) -> None:
     truth = {name: rng.uniform(*limits, LARGE) for name, limits in case.ranges.items()}
     tissue, name = rng.random(LARGE) >= case.background, next(iter(truth))
     data = sp.simulate(scan, truth | ({"S0": tissue * 1.0} if case.background else {}), noise=case.noise)
+    if case.is_image:  # As after bias-field correction.
+        data *= np.geomspace(1, 2, LARGE)[:, None]
 
     def fit(voxels: int) -> sp.Maps:
-        return sp.fit(scan, data[:voxels], noise=case.noise.name, **case.options)
+        part = data[:voxels].reshape(*IMAGES[voxels], -1) if case.is_image else data[:voxels]
+        return sp.fit(scan, part, noise=case.noise.name, **case.options)
 
     repeats = 1 if case.options.get("estimator") else 3
     first = timed(lambda: fit(100))[0]
@@ -104,8 +110,8 @@ def measure(case: Case) -> None:
         timed(lambda: fit(10_000), repeats)[0],
         timed(lambda: fit(LARGE), repeats),
     )
-    good = (maps.status == 0) & tissue
-    covered = np.mean((abs(maps[name] - truth[name]) < 1.96 * maps.sd[name])[good])
+    good = (maps.status.ravel() == 0) & tissue
+    covered = np.mean((abs(maps[name].ravel() - truth[name]) < 1.96 * maps.sd[name].ravel())[good])
     own = ["", ""]
     if case.reference:
         equation, x, start = case.reference

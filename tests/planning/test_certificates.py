@@ -99,3 +99,15 @@ def test_and_for_a_worst_case(count):
 def test_a_gap_of_a_hundredth_is_proved_for_two_pools(count):
     plan = sp.design("t1rho-biexp", count=count)
     assert plan.lower_bound <= plan.cost <= 1.01 * plan.lower_bound
+
+
+def test_a_long_scan_on_a_fine_grid_is_proved_and_beats_the_coarse_grid():
+    coarse, fine = (sp.design("t1rho", count=256, vary={"tsl": sp.Grid(1, 55, step)}) for step in (1, 0.025))
+    assert fine.lower_bound <= coarse.cost
+    assert fine.cost < coarse.cost * 1.0008
+    assert fine.cost < fine.lower_bound * 1.0008
+
+
+def test_a_shortlist_of_a_fine_grid_keeps_the_closed_form_of_two_times():
+    plan = sp.design("t1rho", count=2, prior={"T1rho": 40}, vary={"tsl": sp.Grid(0, 100, 0.02)})
+    assert plan.scan.settings["tsl"] == pytest.approx([0, 1.1089 * 40], abs=0.5)

@@ -20,6 +20,8 @@ STATIC = {"static": True}
 #: Each model and schedule length compiles a variant of about 10 MB. A function forgets them all on reaching so many.
 _MOST_VARIANTS = 48
 _ONE_AT_A_TIME = threading.Lock()
+#: XLA uses half of a processor's 512-bit vectors unless it is told to use all, which makes fits a quarter faster.
+_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 
 
 class _ForkGuard:
@@ -64,7 +66,7 @@ def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bo
         variants += 1
         return function(*arguments)
 
-    jitted = jax.jit(traced, static_argnums=static_arguments)
+    jitted = jax.jit(traced, static_argnums=static_arguments, compiler_options=_COMPILER_OPTIONS)
     turn = _ONE_AT_A_TIME if exclusive else nullcontext()
 
     @wraps(function)

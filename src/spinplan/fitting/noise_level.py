@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from spinplan.base.errors import InputError, choose
+from spinplan.base.threads import one_blas_thread
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxel_sample import SampleFit, VoxelSample
 from spinplan.fitting.voxels import Voxels
 from spinplan.imaging.noise_map.air import GHOSTS, Air, find_air
-from spinplan.imaging.noise_map.survey import Curves, NoiseMap, Survey
+from spinplan.imaging.noise_map.survey import NoiseMap, PilotFits, Survey
 from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.noise import Gaussian, Rician
 
@@ -69,7 +70,8 @@ def measure_noise(sample: VoxelSample, kind: FitProblem, source: str | None = No
         kind = sample.under(Gaussian(), magnitude=False)
     voxels, survey = _surveyed(sample.voxels, kind)
     pilot = partial(_least_squares, sample, kind, voxels) if sources.model and kind.freedom > 0 else None
-    found = survey.measure(pilot, tissue=sources.tissue, air=sources.air)
+    with one_blas_thread():
+        found = survey.measure(pilot, tissue=sources.tissue, air=sources.air)
     if found is None and source is not None:
         raise InputError(f"This data cannot show its noise level by {source}. Give `sigma` or `noise_roi`.")
 
@@ -116,7 +118,7 @@ def _air(voxels: Voxels, unevenness: float = GHOSTS) -> Air | None:
     return find_air(np.abs(voxels.data[..., _used(voxels)]), unevenness)
 
 
-def _least_squares(sample: VoxelSample, kind: FitProblem, voxels: Voxels, which: np.ndarray) -> Curves:
+def _least_squares(sample: VoxelSample, kind: FitProblem, voxels: Voxels, which: np.ndarray) -> PilotFits:
     chosen, fitter = voxels.take(which), sample.prepare(kind)
     estimates = fitter.roughly(chosen)
     curves = np.moveaxis(SampleFit.of(fitter, chosen, estimates).signal, -1, 0)[..., _used(voxels)].copy()
@@ -124,4 +126,4 @@ def _least_squares(sample: VoxelSample, kind: FitProblem, voxels: Voxels, which:
     curves[:, : int(kind.model.measures_input)] = np.nan
     # A parameter on a bound takes no degree of freedom.
     unknowns = (len(fitter.problem.free) - estimates.at_edge) / len(kind.model.fitted_channels)
-    return Curves(curves, unknowns)
+    return PilotFits(curves, unknowns)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import nibabel
 import numpy as np
-from nibabel.openers import ImageOpener
+from isal import igzip
 
 from spinplan.base import limits
 from spinplan.base.errors import InputError
@@ -58,7 +58,7 @@ class Nifti:
         """The image in consecutive pieces that span its leading axes, such as volumes, in one pass over the file."""
         size = math.prod(shape)
         scaled = (self.slope, self.intercept) != (1, 0)
-        with reading(self.path, "a NIfTI image"), ImageOpener(str(self.path)) as file:
+        with reading(self.path, "a NIfTI image"), _opened(self.path, "rb") as file:
             file.seek(self.offset)
             for remaining in reversed(range(math.prod(self.shape) // size)):
                 values = np.empty(size, self.dtype)
@@ -128,4 +128,12 @@ def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None
         image.set_sform(affine, "scanner")
         image.set_qform(affine, "scanner")
     image.header.set_xyzt_units("mm", "sec")
-    image.to_filename(path)  # At nibabel's gzip level, which is the fastest.
+    with _opened(path, "wb") as file:
+        image.to_stream(file)
+
+
+def _opened(path: Path, mode: Literal["rb", "wb"]) -> Any:
+    """ISA-L's gzip is several times faster than zlib's. It gets no time, so equal images give equal files."""
+    if path.suffix.lower() != ".gz":
+        return path.open(mode)
+    return igzip.IGzipFile(path, mode, compresslevel=1, mtime=0)

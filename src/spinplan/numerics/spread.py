@@ -22,4 +22,5 @@ def one_from_each_run(size: int, count: int) -> np.ndarray:
     if size <= count:
         return np.arange(size)
     jitter = np.random.default_rng(0).random(count)
-    return np.unique(((np.arange(count) + jitter) * (size / count)).astype(int))
+    chosen = ((np.arange(count) + jitter) * (size / count)).astype(int)
+    return np.asarray(chosen[np.diff(chosen, prepend=-1) > 0])

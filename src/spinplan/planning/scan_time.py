@@ -19,6 +19,8 @@ from spinplan.planning.search.strategies import SEARCHES, Space, quick, space_of
 _BUDGET_TOLERANCE = 1e-4
 #: The error may fall by at most this factor from one guess of the count to the next.
 _BOLDEST_GUESS = 2
+#: A scan of more measurements than this is long.
+_MANY = 32
 #: A trade-off shows so many counts.
 _COUNTS = 5
 #: More measurements do not average a bias away, so the search for a whole error gives up at so many.
@@ -110,11 +112,12 @@ def _fewest_measurements(space: Space, precision: float) -> int:
 def _least_budget(grid: CandidateGrid, fewest: DesignProblem, longest: float, precision: float) -> DesignProblem:
     """Measurements differ in length, so a budget can trade shorter ones against more of them."""
     best = fewest
+    is_long = (fewest.count or 0) > _MANY  # Then a proof changes the time by next to nothing.
     too_short = (fewest.count or 0) * grid.seconds(grid.items).min() * (1 - 1e-6)
     while longest - too_short > _BUDGET_TOLERANCE * longest:
         budget = (longest + too_short) / 2
         limited = replace(fewest, count=None, constraints=replace(fewest.constraints, budget=budget))
-        scan = SEARCHES["default"](grid.for_problem(limited)).scan
+        scan = _best(grid, limited) if is_long else SEARCHES["default"](grid.for_problem(limited)).scan
         if _precision(fewest, scan) <= precision:
             best, longest = limited, min(scan.duration(fewest.duration) or budget, budget)
         else:

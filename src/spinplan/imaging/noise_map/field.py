@@ -20,6 +20,8 @@ _CLEARLY_BETTER = 2
 _MOST_RESTORED = 0.3
 #: Every cell has this much weight everywhere, so that the map is defined far from all of them.
 _FAR = 1e-30
+#: The map is rounded to this bit of a float32, which is 0.1% and makes its file eight times smaller.
+_LAST_BIT = np.uint32(2**14)
 #: A cell with fewer degrees of freedom than this says next to nothing.
 _LEAST_FREEDOM = 0.5
 
@@ -114,7 +116,10 @@ class Lattice:
             centres = np.clip((np.arange(length) + 0.5) * count / length - 0.5, 0, count - 1)
             weights = np.maximum(1 - abs(centres - np.arange(count)[:, None]), 0)
             image = np.tensordot(image, weights.astype(np.float32), (0, 0))
-        return image.ravel()
+        bits = image.ravel().view(np.uint32)
+        bits += _LAST_BIT // 2
+        bits &= ~(_LAST_BIT - 1)
+        return bits.view(np.float32)
 
 
 def _cells_along(axis: int, tiles: Tiles) -> int:

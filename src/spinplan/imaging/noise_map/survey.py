@@ -25,8 +25,9 @@ _MANY, _MOST_MEASUREMENTS = 12, 32
 _AIR = 1e-3
 #: A channel is faint in tissue with under so many times the power that it has in air.
 _FAINT = 2
-#: The estimate depends on how near the floor the data is, and that on the estimate. It settles in so many rounds.
-_ROUNDS = 4
+#: The estimate depends on how near the floor the data is, and that on the estimate. It gets at most so many
+#: rounds, and has settled once its variance changes by under this share.
+_ROUNDS, _SETTLED = 4, 0.02
 #: Until then, and in the first look, the map is smoothed over so many cells.
 _ROUGH_WIDTH = 2
 #: Air was suppressed if its sigma is under this share of that in the tissue beside it, by so many standard errors.
@@ -35,7 +36,7 @@ _SUPPRESSED, _BEYOND_CHANCE = 0.85, 2
 _ROUNDING, _SINGLE_PRECISION = 0.33, 1e-6
 
 
-class Curves(NamedTuple):
+class PilotFits(NamedTuple):
     """Least-squares fits (voxels, channels, measurements), and the degrees of freedom that each takes of a channel.
 
     A curve is NaN where the model does not predict it.
@@ -46,7 +47,7 @@ class Curves(NamedTuple):
 
 
 #: Fits the sampled voxels that have these indices.
-Pilot = Callable[[np.ndarray], Curves]
+Pilot = Callable[[np.ndarray], PilotFits]
 
 
 class NoiseMap(NamedTuple):
@@ -156,8 +157,8 @@ class Survey:
         power = (self.data[:, channel] ** 2).mean(axis=1)
         return bool(np.median(power[~empty]) < _FAINT * np.median(power[empty]))
 
-    def _fitted(self, pilot: Pilot, is_air: np.ndarray) -> Curves:
-        curves = Curves(np.full(self.data.shape, np.nan), np.zeros(len(self.data)))
+    def _fitted(self, pilot: Pilot, is_air: np.ndarray) -> PilotFits:
+        curves = PilotFits(np.full(self.data.shape, np.nan), np.zeros(len(self.data)))
         if len(which := np.flatnonzero(~is_air.all(axis=1))):
             curves.values[which], curves.unknowns[which] = pilot(which)
         return curves
@@ -169,7 +170,7 @@ class Survey:
         step = -(-self.data.shape[2] // _MOST_MEASUREMENTS)
         return [Components.of(members, self.data[:, channel, ::step], self._places)]
 
-    def _tissue(self, channel: int, members: np.ndarray, curves: Curves | None) -> list[Components]:
+    def _tissue(self, channel: int, members: np.ndarray, curves: PilotFits | None) -> list[Components]:
         if curves is not None and len(fitted := members[np.isfinite(curves.values[members, channel]).all(axis=1)]):
             if not self.tiles.plane:  # In a list, a voxel's neighbours are those with the same shape of curve.
                 fitted = fitted[_order_by_shape(curves.values[fitted, channel])]
@@ -185,14 +186,17 @@ class Survey:
             return None
         sharing = self._sharing(channels[told[-1]])
         sigma: list[np.ndarray | None] = [None] * len(told)
+        levels = np.full(len(told), np.inf)
         for _ in range(_ROUNDS if self.noise.has_floor else 1):
             cells = [self._cells(channels[index], each, sharing) for index, each in zip(told, sigma, strict=True)]
             if not all(each.weight.any() for each in cells):  # Exact data leaves exact zeros.
                 return NoiseMap(np.zeros(len(channels)), None, self._lattice, 0, 1, is_rounding=True)
-            levels = np.array([np.average(each.logarithm, weights=each.weight) for each in cells])
+            last, levels = levels, np.array([np.average(each.logarithm, weights=each.weight) for each in cells])
             pooled = merged(Cells(each.logarithm - x, each.weight) for each, x in zip(cells, levels, strict=True))
             local = pooled.smoothed(_ROUGH_WIDTH).ravel()[self._lattice.cell]
             sigma = [np.exp((level + local) / 2) for level in levels]
+            if abs(levels - last).max() < _SETTLED:
+                break
 
         width = width or pooled.best_width()
         field = pooled.smoothed(width)

@@ -12,6 +12,10 @@ from spinplan.numerics.spread import one_from_each_run
 SIDE = 8
 #: The share of a large image that is sampled, and the least and the most voxels and samples that this may come to.
 _SHARE, _FEWEST_VOXELS, _MOST_VOXELS, _MOST_SAMPLES = 0.01, 2**15, 2**17, 2**19
+#: A list has one sigma, which so many voxels fix to 0.6% or better.
+_MOST_IN_A_LIST = 2**14
+#: So many times more tiles than are wanted are looked at, since some hold only zeros.
+_CANDIDATES = 3
 #: Neighbours that share more of their noise than this cannot be told from a smooth signal within a tile.
 _MOST_CORRELATION = 0.65
 
@@ -38,12 +42,8 @@ class Tiles:
         plane = tuple(longest.tolist()) if sum(length > 1 for length in grid) > 1 else ()
         sides = np.array([SIDE if axis in plane else 1 for axis in range(len(grid))])
         wanted = min(np.clip(_SHARE * math.prod(grid), _FEWEST_VOXELS, _MOST_VOXELS), _MOST_SAMPLES / samples)
-        count = max(int(wanted), SIDE**2) // sides.prod()
-
-        corners = np.indices((-(-np.array(grid) // sides)).tolist()).reshape(len(grid), -1) * sides[:, None]
-        if corners.shape[1] > count:
-            corners = corners[:, _occupied(images, corners, sides, count)]
-            corners = corners[:, one_from_each_run(corners.shape[1], count)]
+        count = max(int(wanted if plane else min(wanted, _MOST_IN_A_LIST)), SIDE**2) // sides.prod()
+        corners = _corners(images, sides, count)
         places = corners[:, :, None] + np.indices(sides.tolist()).reshape(len(grid), 1, -1)
         places = places.reshape(len(grid), -1)
         return cls(grid, plane, places[:, (places < np.array(grid)[:, None]).all(axis=0)])
@@ -86,12 +86,22 @@ def _correlation(agreement: float, samples: int) -> float:
     return agreement * (1 + (1 - agreement**2) / samples)
 
 
-def _occupied(images: np.ndarray, corners: np.ndarray, sides: np.ndarray, count: int) -> np.ndarray:
-    """Which tiles hold data. Their first voxels tell, unless that finds too few."""
-    occupied = np.nan_to_num(images[tuple(corners)]).any(axis=(1, 2))
-    if occupied.sum() >= count:
-        return np.asarray(occupied)
-    occupied = (abs(images) > 0).any(axis=(-2, -1))
-    for axis, side in enumerate(sides):
-        occupied = np.logical_or.reduceat(occupied, np.arange(0, occupied.shape[axis], side), axis=axis)
-    return np.asarray(occupied.ravel())
+def _corners(images: np.ndarray, sides: np.ndarray, count: int) -> np.ndarray:
+    """The first voxels (axes, tiles) of at most `count` tiles that hold data.
+
+    The first voxels of some tiles tell where the data is, unless they find too little. Then every voxel is read.
+    """
+    shape = tuple((-(-np.array(images.shape[:-2]) // sides)).tolist())
+
+    def corners(tiles: np.ndarray) -> np.ndarray:
+        return np.asarray(np.unravel_index(tiles, shape) * sides[:, None])
+
+    tiles = one_from_each_run(math.prod(shape), _CANDIDATES * count)
+    if len(tiles) > count:
+        tiles = tiles[(abs(images[tuple(corners(tiles))]) > 0).any(axis=(1, 2))]
+        if len(tiles) < count / _CANDIDATES:
+            occupied = (abs(images) > 0).any(axis=(-2, -1))
+            for axis, side in enumerate(sides):
+                occupied = np.logical_or.reduceat(occupied, np.arange(0, occupied.shape[axis], side), axis=axis)
+            tiles = np.flatnonzero(occupied)
+    return corners(tiles[one_from_each_run(len(tiles), count)])

@@ -49,7 +49,8 @@ def read_pixels(measurements: Sequence[Measurement], notes: list[str]) -> tuple[
     paired = len(first) == 2
     dtypes = {volume.pieces[0].pixels.dtype for volume in all_volumes(measurements)}
     dtype = np.result_type(*dtypes, np.complex64 if paired else np.float32)
-    data = np.empty((len(measurements), *first[0].shape), dtype)
+    # In NIfTI's order, a slice or a volume is one block of memory.
+    data = np.moveaxis(np.empty((*first[0].shape, len(measurements)), dtype, order="F"), -1, 0)
 
     # Magnitude and phase wait in the real and imaginary halves, so they need no array of their own.
     files = _destinations(measurements, (data.real, data.imag) if paired else (data,))

@@ -98,7 +98,7 @@ def _turned_towards_ras(series: Series) -> Series:
     turn = orientations.io_orientation(series.affine)
 
     def turned(array: np.ndarray) -> np.ndarray:
-        return orientations.apply_orientation(array, turn)
+        return np.asfortranarray(orientations.apply_orientation(array, turn))
 
     return replace(
         series,

@@ -6,7 +6,9 @@ the node is a valid bound however far those steps got.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ import numpy as np
 
 from spinplan.base.progress import track
 from spinplan.numerics.search.choice import BUDGET, Choice, Cost
-from spinplan.numerics.search.local import exchange
+from spinplan.numerics.search.local import Shortlist, exchange
 
 #: For counts (BATCH, candidates): a convex function at most the log of the cost, and its gradient.
 Tangent = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -35,6 +37,8 @@ _PRICE_HALVINGS, _FIRST_PRICE_FACTOR = 9, 30.0
 _LEAST_DIFFERENCE = 1e-12
 #: Every possible cut gets this much doubt, so that a node with whole counts can still be split.
 _LEAST_DOUBT = 1e-6
+#: With more candidates than this, an exchange tries only so many of those that the tangent leaves a chance.
+_FEW_CANDIDATES, _SHORTLISTED = 256, 63
 
 
 class Goal(NamedTuple):
@@ -66,6 +70,34 @@ class _Node(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     counts: np.ndarray  # (candidates,), real numbers
+
+
+class _Ranges(NamedTuple):
+    """The different intervals of each node in a batch. Most slots share theirs with others.
+
+    Attributes:
+        penalty: (BATCH, intervals, candidates), 0 within an interval and infinite outside it.
+        slots: (BATCH, intervals), how many slots have it.
+    """
+
+    penalty: np.ndarray
+    slots: np.ndarray
+
+    @classmethod
+    def of(cls, nodes: list[_Node]) -> "_Ranges":
+        size = len(nodes[0].counts)
+        found = [np.unique(node.low * size + node.high, return_counts=True) for node in nodes]
+        keys, slots = np.zeros((2, len(nodes), max(len(own) for own, _ in found)), int)
+        for lane, (own, repeats) in enumerate(found):
+            keys[lane, : len(own)], slots[lane, : len(own)] = own, repeats
+        low, high = np.divmod(keys[..., None], size)
+        return cls(np.where((np.arange(size) < low) | (np.arange(size) > high), np.inf, 0), slots)
+
+    def cheapest(self, prices: np.ndarray) -> np.ndarray:
+        """The counts (BATCH, candidates) that result when each slot takes its cheapest candidate."""
+        chosen = (prices[:, None] + self.penalty).argmin(axis=2)
+        flat_places = chosen + prices.shape[1] * np.arange(BATCH)[:, None]
+        return np.bincount(flat_places.ravel(), self.slots.ravel(), prices.size).reshape(prices.shape)
 
 
 def branch_and_bound(
@@ -103,7 +135,7 @@ def branch_and_bound(
 
         better = _better_rounding(cost, choice, nodes, lowest)
         if better is not None:
-            best = exchange(cost, choice, better)
+            best = exchange(cost, choice, better, downhill(tangent, choice), gap)
             lowest = _log_cost(cost, best)
         for node in nodes:
             # A node that holds a single selection is done with, since its rounding has just tried that one.
@@ -115,6 +147,27 @@ def branch_and_bound(
     if heap and heap[0].bound < lowest - EXACT:
         proved = heap[0].bound
     return best, float(np.exp(proved))
+
+
+def downhill(tangent: Tangent, choice: Choice) -> Shortlist | None:
+    """For many candidates, a shortlist. By convexity, a move can gain only if the new candidate has the lower slope."""
+    size = int(choice.sizes[0])
+    if size <= _FEW_CANDIDATES:
+        return None
+
+    @lru_cache(maxsize=1)
+    def slopes(selection: tuple[int, ...]) -> np.ndarray:
+        return np.asarray(tangent(np.tile(np.bincount(selection, minlength=size).astype(float), (BATCH, 1)))[1][0])
+
+    def shortlist(selection: np.ndarray, slot: int) -> np.ndarray:
+        slope = slopes(tuple(selection))
+        has_chance = ~(slope >= slope[selection[slot]])  # All have, where the cost is infinite.
+        if choice.lengths is not None:
+            has_chance &= choice.lengths <= BUDGET - choice.lengths[np.delete(selection, slot)].sum()
+        by_slope = np.flatnonzero(has_chance)[np.argsort(slope[has_chance], kind="stable")]
+        return np.append(by_slope[:: len(by_slope) // _SHORTLISTED + 1], selection[slot])
+
+    return shortlist
 
 
 def _log_cost(cost: Cost, selection: np.ndarray) -> float:
@@ -136,12 +189,8 @@ def _relaxed(tangent: Tangent, choice: Choice, nodes: list[_Node], cutoff: float
     """The nodes with better bounds, and with counts near their relaxed optimum."""
     lanes = nodes + [nodes[0]] * (BATCH - len(nodes))
     bound = np.array([lane.bound for lane in lanes])
-    low = np.array([lane.low for lane in lanes])
-    high = np.array([lane.high for lane in lanes])
     counts = np.array([lane.counts for lane in lanes])
-    candidates = np.arange(counts.shape[1])
-    outside = (candidates < low[..., None]) | (candidates > high[..., None])
-    penalty = np.where(outside, np.inf, 0)
+    ranges = _Ranges.of(lanes)
 
     mean_offset = np.zeros(BATCH)
     mean_slope = np.zeros_like(counts)
@@ -151,10 +200,10 @@ def _relaxed(tangent: Tangent, choice: Choice, nodes: list[_Node], cutoff: float
         # The mean of tangents is a tangent too, and settles much sooner than any one. Later ones weigh more in it.
         mean_offset += (offset - mean_offset) * 3 / (step + 3)
         mean_slope += (slope - mean_slope) * 3 / (step + 3)
-        least, vertex = _lowest(slope, penalty, choice.lengths)
+        least, vertex = _lowest(slope, ranges, choice.lengths)
         bound = np.fmax(bound, offset + least)
         if (step + 1) % _STEPS_A_CHECK == 0:
-            mean_least, _ = _lowest(mean_slope, penalty, choice.lengths)
+            mean_least, _ = _lowest(mean_slope, ranges, choice.lengths)
             bound = np.fmax(bound, mean_offset + mean_least)
             if (bound >= cutoff - EXACT).all():
                 break
@@ -163,19 +212,9 @@ def _relaxed(tangent: Tangent, choice: Choice, nodes: list[_Node], cutoff: float
     return [node._replace(bound=bound[lane], counts=counts[lane]) for lane, node in enumerate(nodes)]
 
 
-def _lowest(slope: np.ndarray, penalty: np.ndarray, lengths: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """A floor (BATCH,) on slope · counts within each node, and counts (BATCH, candidates) that about reach it.
-
-    `penalty` (BATCH, slots, candidates) is 0 within each slot's interval, and infinite outside it.
-    """
-
-    def cheapest(prices: np.ndarray) -> np.ndarray:
-        """The counts that result when each slot takes its cheapest candidate."""
-        chosen = (prices[:, None] + penalty).argmin(axis=2)
-        flat_places = chosen + slope.shape[1] * np.arange(BATCH)[:, None]
-        return np.bincount(flat_places.ravel(), minlength=slope.size).reshape(slope.shape)
-
-    unbudgeted = cheapest(slope)
+def _lowest(slope: np.ndarray, ranges: _Ranges, lengths: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """A floor (BATCH,) on slope · counts within each node, and counts (BATCH, candidates) that about reach it."""
+    unbudgeted = ranges.cheapest(slope)
     least = (slope * unbudgeted).sum(axis=1)
     if lengths is None:
         return least, unbudgeted
@@ -184,7 +223,7 @@ def _lowest(slope: np.ndarray, penalty: np.ndarray, lengths: np.ndarray | None) 
     over = within = unbudgeted  # the latest vertices on either side of the budget
     price = np.ones(BATCH)
     for halving in range(_PRICE_HALVINGS):
-        found = cheapest(slope + price[:, None] * lengths)
+        found = ranges.cheapest(slope + price[:, None] * lengths)
         excess = found @ lengths - 1
         least = np.maximum(least, (slope * found).sum(axis=1) + price * excess)
         overspends = excess > 0
@@ -211,15 +250,9 @@ def _better_rounding(cost: Cost, choice: Choice, nodes: list[_Node], lowest: flo
     return None
 
 
-def _chances(node: _Node) -> np.ndarray:
-    """The relaxed chance, (slots, candidates), that each sorted slot is at or below each candidate."""
-    slots = np.arange(len(node.low))
-    return np.asarray(np.clip(np.cumsum(node.counts) - slots[:, None], 0, 1))
-
-
 def _rounded(node: _Node) -> np.ndarray:
     """The selection that gives each slot its median candidate."""
-    medians = (_chances(node) < 0.5).sum(axis=1)
+    medians = np.searchsorted(np.cumsum(node.counts), np.arange(len(node.low)) + 0.5)
     return np.asarray(np.clip(medians, node.low, node.high))
 
 
@@ -229,12 +262,15 @@ def _is_single(node: _Node) -> bool:
 
 def _halves(choice: Choice, node: _Node) -> list[_Intervals]:
     """A node of several selections, split where the relaxation is least like a whole one. Empty halves are dropped."""
-    chances = _chances(node)
+    # A cut after any candidate leaves one sorted slot in doubt, which lies at or below it with this chance.
+    in_doubt, chance = np.divmod(np.cumsum(node.counts), 1)
+    in_doubt = np.minimum(in_doubt.astype(int), len(node.low) - 1)
     cuts = np.arange(len(node.counts))
-    possible = (cuts >= node.low[:, None]) & (cuts < node.high[:, None])
-    doubt = np.where(possible, chances * (1 - chances) + _LEAST_DOUBT, 0)
-    slot = int(doubt.sum(axis=1).argmax())
-    cut = int(np.searchsorted(np.cumsum(doubt[slot]), doubt[slot].sum() / 2))
+    doubt = np.where((cuts >= node.low[in_doubt]) & (cuts < node.high[in_doubt]), chance * (1 - chance), 0)
+    slot = int((np.bincount(in_doubt, doubt, len(node.low)) + _LEAST_DOUBT * (node.high - node.low)).argmax())
+    is_possible = (cuts >= node.low[slot]) & (cuts < node.high[slot])
+    own = np.cumsum(np.where(in_doubt == slot, doubt, 0) + _LEAST_DOUBT * is_possible)
+    cut = int(np.searchsorted(own, own[-1] / 2))
 
     up_to_cut = node.high.copy()
     up_to_cut[slot] = cut
@@ -257,7 +293,8 @@ def _tightened(choice: Choice, low: np.ndarray, high: np.ndarray) -> _Intervals 
     if (low > high).any():
         return None
     if choice.lengths is not None:
-        shortest = sum(choice.lengths[first : last + 1].min() for first, last in zip(low, high, strict=True))
+        intervals = Counter(zip(low.tolist(), high.tolist(), strict=True))
+        shortest = sum(slots * choice.lengths[first : last + 1].min() for (first, last), slots in intervals.items())
         if shortest > BUDGET:
             return None
     return _Intervals(low, high)

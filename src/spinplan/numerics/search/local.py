@@ -1,11 +1,15 @@
 """Descent to a selection that no single move improves."""
 
+from collections.abc import Callable
 from itertools import combinations, product
 
 import numpy as np
 
 from spinplan.base.progress import track
 from spinplan.numerics.search.choice import Choice, Cost
+
+#: The candidates to try in a slot of a selection. They include the slot's own.
+Shortlist = Callable[[np.ndarray, int], np.ndarray]
 
 #: A move must lower the cost by this share, or rounding could keep the search going round equal selections.
 _LEAST_GAIN = 1e-12
@@ -15,21 +19,25 @@ _STEPS_ACROSS = 6
 _PAIRED_STEPS, _MOST_PAIRS = (-2, -1, 1, 2), 28
 
 
-def exchange(cost: Cost, choice: Choice, selection: np.ndarray) -> np.ndarray:
+def exchange(
+    cost: Cost, choice: Choice, selection: np.ndarray, shortlist: Shortlist | None = None, gap: float = 0
+) -> np.ndarray:
     """Give each slot in turn its best candidate, until none changes. For costs that are cheap in batches.
 
-    `selection` (slots,) is the start, which must be tidy and allowed. The cost must be positive.
+    `selection` (slots,) is the start, which must be tidy and allowed. The cost must be positive. A `shortlist`
+    gives the candidates that are worth trying in a slot, in place of all. A move is not made if its slot is
+    within the relative `gap` of its best.
     """
-    lowest = cost(selection[None])[0]
+    lowest, least_gain = cost(selection[None])[0], max(gap / len(selection), _LEAST_GAIN)
     improved = True
     while improved:
         improved = False
         for slot, size in enumerate(choice.sizes):
             if choice.follow is not None and slot > 0 and selection[slot] == selection[slot - 1]:
                 continue  # the same moves as for the slot before
-            moves = choice.moves(selection, slot, np.arange(size))
+            moves = choice.moves(selection, slot, shortlist(selection, slot) if shortlist else np.arange(size))
             costs = cost(moves)
-            if costs.min() < lowest * (1 - _LEAST_GAIN):
+            if costs.min() < lowest * (1 - least_gain):
                 selection = moves[costs.argmin()]
                 lowest = costs.min()
                 improved = True

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from spinplan.base.progress import track
 from spinplan.core.independence import is_independent
 from spinplan.core.scan import Scan
 from spinplan.fitting.estimators import find_estimator
-from spinplan.numerics.search.branch_and_bound import Goal, branch_and_bound
+from spinplan.numerics.search.branch_and_bound import Goal, branch_and_bound, downhill
 from spinplan.numerics.search.choice import Cost, remembered
 from spinplan.numerics.search.local import exchange, exchange_with_pairs, pattern_search
 from spinplan.numerics.search.pareto import ponss, poss
@@ -33,6 +33,9 @@ _GAP = 8e-4
 _PROOF_EFFORT, _POLISH_EFFORT = 4e6, 2.5e5
 #: Relaxation steps for each node. A worst case has corners, where tangents settle slowly.
 _STEPS_FOR_MEAN, _STEPS_FOR_WORST = 24, 512
+#: With more slots than this, rounding the relaxation gives a better start than any random one, and much sooner.
+#: Then too, most slots of a node share their intervals.
+_FEW_SLOTS = 32
 #: Descents without a penalty have many optima. With one they need fewer starts, and over a range each costs more.
 _ROUGH_STARTS, _SMOOTHED_STARTS, _SMOOTHED_RANGED_STARTS = 12, 4, 2
 #: Two descents agree if their log variances are this close, which is 0.1% of the error.
@@ -76,13 +79,19 @@ def space_of(problem: DesignProblem) -> Space:
 
 def quick(grid: CandidateGrid, starts: int = 3) -> np.ndarray:
     """A good selection, without a proof."""
-    return _best_exchange(grid, starts)[0]
+    choice = grid.choice()
+    if len(choice.sizes) <= _FEW_SLOTS or not grid.is_provable:
+        return _best_exchange(grid, starts)[0]
+    start = choice.random(np.random.default_rng(grid.problem.seed))
+    one_batch = Goal(gap=_GAP, batches=1, polish=0, steps=_STEPS_FOR_MEAN)
+    rounded, _ = branch_and_bound(grid.cost, grid.tangent, choice, start, one_batch)
+    return exchange(grid.cost, choice, rounded, downhill(grid.tangent, choice), _GAP)
 
 
 def _best_exchange(grid: CandidateGrid, starts: int) -> tuple[np.ndarray, tuple[int, int]]:
     """The best of several exchanges, how many of them agreed with it, and how many there were."""
     choice, rng = grid.choice(), np.random.default_rng(grid.problem.seed)
-    descend = exchange if grid.is_provable else exchange_with_pairs
+    descend = partial(exchange, shortlist=downhill(grid.tangent, choice)) if grid.is_provable else exchange_with_pairs
     tracked = track(range(starts), "Designing", starts)
     found = np.array([descend(grid.cost, choice, choice.random(rng)) for _ in tracked])
     costs = grid.cost(found)
@@ -150,7 +159,7 @@ def _proved(grid: CandidateGrid, selection: np.ndarray) -> tuple[np.ndarray, flo
     choice = grid.choice()
     steps = _STEPS_FOR_WORST if grid.problem.for_worst_case else _STEPS_FOR_MEAN
     # The effort of one batch of nodes: a fixed part, the tangents, and the vertices, which a budget makes dearer.
-    vertices = (100 + len(choice.sizes) * choice.sizes[0]) * (1 if choice.lengths is None else 10)
+    vertices = (100 + min(len(choice.sizes), _FEW_SLOTS) * choice.sizes[0]) * (1 if choice.lengths is None else 10)
     batch = (4000 + grid.work / 16 + vertices) * steps / _STEPS_FOR_MEAN
     polish = int(_POLISH_EFFORT / batch * (steps / _STEPS_FOR_MEAN) ** 0.5)
     goal = Goal(gap=_GAP, batches=max(int(_PROOF_EFFORT / batch), 2), polish=polish, steps=steps)
