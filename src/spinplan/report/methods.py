@@ -74,10 +74,12 @@ def fit_methods(maps: Maps, summary: Mapping[str, Any]) -> Methods:
     level = "Its level could not be found, so there are no standard errors"
     if maps.sigma is not None:
         sigma = joined(map(number, maps.sigma))
-        level = f"Sigma, the standard deviation of one real channel, was {sigma} ({maps.noise_source})"
+        level = f"Sigma, the standard deviation of one real channel, was typically {sigma} ({maps.noise_source})"
+    if maps.pooled:
+        sentences.append("Each voxel's data was first averaged with that of its neighbours with similar curves.")
     sentences += [
         f"{estimation}.",
-        f"The noise was taken to be {maps.noise.description}. {level}.",
+        f"The noise was taken to be {maps.noise.label}. {level}.",
         f"Of {maps.status.size:,} voxels, {summary['voxels']['ok']:,} gave an estimate; the others were left out.",
     ]
     return _finished(sentences, maps.scan, [colour_map(name, maps.unit(name)) for name in maps])
@@ -162,7 +164,7 @@ def _assumed(evaluation: Evaluation) -> list[str]:
     prior = "; ".join(f"{name} {text}" for name, text in assumed.described_tissue().items())
     sentences = [
         f"The prior was: {prior}.",
-        f"The noise was {assumed.noise.description}, with {assumed.described_level()}.",
+        f"The noise was {assumed.noise.label}, with {assumed.described_level()}.",
     ]
     if evaluation.predicted and assumed.pilot is None:
         sentences.append("Bias was predicted from the fit of noise-free curves, and noise from that fit's sensitivity.")
