@@ -28,7 +28,7 @@ def design(
     model: options.ModelName,
     /,
     *,
-    vary: Annotated[Many, option("NAME=LO:HI[:STEP] or NAME=LIST: a setting to choose, and its allowed values.")] = (),
+    vary: Annotated[Many, option("NAME=LO:HI[:STEP], =LIST or =LO:HI,LO:HI by channel: a setting to choose.")] = (),
     scan: ScanGroup = ScanGroup(),
     tissue: WholeErrorGroup = WholeErrorGroup(),
     images: PilotImagesGroup = PilotImagesGroup(),

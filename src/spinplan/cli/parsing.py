@@ -87,10 +87,18 @@ def settings(texts: Sequence[str], option: str) -> dict[str, np.ndarray | str]:
 
 def ranges(texts: Sequence[str]) -> dict[str, Grid | str]:
     """--vary."""
-    return {
-        name: Grid(*_colons(text, f"--vary {name}", "LO:HI[:STEP]", (2, 3))) if _is_range(text) else text
-        for name, text in pairs(texts, "--vary").items()
-    }
+    given = pairs(texts, "--vary")
+    return {name: _grid(text, f"--vary {name}") if _is_range(text) else text for name, text in given.items()}
+
+
+def _grid(text: str, what: str) -> Grid:
+    """LO:HI[:STEP], or LO:HI,LO:HI with one range for each channel."""
+    if "," not in text:
+        return Grid(*_colons(text, what, "LO:HI[:STEP]", (2, 3)))
+    lows, highs = zip(*(_range(part, what) for part in text.split(",")), strict=True)
+    if len(set(lows)) > 1:
+        raise InputError(f"{what} takes the same LO for every channel; got {text!r}.")
+    return Grid(lows[0], max(highs), highs=highs)
 
 
 def prior(text: str, what: str) -> float | Distribution | str:

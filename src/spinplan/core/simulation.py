@@ -10,7 +10,7 @@ from spinplan.base.engine import Array, compiled, in_batches
 from spinplan.base.errors import InputError
 from spinplan.base.limits import SAMPLES
 from spinplan.core.input_function import with_whole_input
-from spinplan.core.scan import Scan
+from spinplan.core.scan import Scan, trusted_scan
 from spinplan.declaration.model import INPUT, SLICE, Model
 from spinplan.declaration.quantities import Values
 from spinplan.noise import Noise, stated_noise
@@ -48,11 +48,28 @@ def add_noise(signal: np.ndarray, noise: Noise, sigma: np.ndarray, rng: np.rando
 
 
 def reference_amplitude(model: Model, values: Values) -> float | None:
-    """The |S0| that `snr` refers to. None where the amplitude is not in the units of the signal."""
-    if model.amplitude is None or model.input is not None:
+    """The signal that `snr` refers to: the mean |S0|, or a peak that an input function gives. None without either."""
+    if model.input is not None:
+        return _reference_peak(model, values)
+    if model.amplitude is None:
         return None
     size = np.abs(np.ravel(values[model.amplitude]))
     return float(size[size > 0].mean()) if (size > 0).any() else None
+
+
+def _reference_peak(model: Model, values: Values) -> float | None:
+    """The peak of the first channel under the input's reference scan, in the mean of the tissue that has signal."""
+    assert model.input is not None
+    if not model.input.reference or INPUT in values or not set(model.parameters) <= set(values):
+        return None
+    columns = np.broadcast_arrays(*(np.ravel(values[name]) for name in model.parameters))
+    tissue = dict(zip(model.parameters, columns, strict=True))
+    tissue |= {name: abs(tissue[name]) for name, each in model.parameters.items() if each.amplitude}
+    is_lit = np.all([tissue[name] > 0 for name, each in model.parameters.items() if each.amplitude], axis=0)
+    if not np.any(is_lit):
+        return None
+    mean = {name: np.mean(column, where=is_lit) for name, column in tissue.items()}
+    return float(predict(trusted_scan(model, model.input.reference), mean)[0, 0].max())
 
 
 def predict(scan: Scan, values: Values) -> np.ndarray:

@@ -204,6 +204,8 @@ class Input:
             estimates may scatter, and a channel that is too weak to see costs the voxel nothing.
         through_first_channel: The other channels are fed by the first, so a voxel where that is dark has no estimate.
         alternative: The name of a model to turn to where the first step fails.
+        reference: The settings of the scan whose first channel peaks at `snr` times sigma, in a design.
+        strength: The model-free map that is that peak over sigma in each voxel, by which a pilot gives its scale.
     """
 
     unit: str
@@ -215,6 +217,8 @@ class Input:
     through_first_channel: bool = False
     rates: Mapping[str, str] = field(default_factory=dict)
     alternative: str = ""
+    reference: Mapping[str, float] = field(default_factory=dict)
+    strength: str = ""
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 from spinplan.base.errors import InputError
 from spinplan.base.units import factor
 from spinplan.planning.plan import Plan
-from spinplan.planning.ranges import ROUNDING, extent
+from spinplan.planning.ranges import ROUNDING, extent, highest
 
 
 def rounded(plan: Plan, steps: Mapping[str, float], units: Mapping[str, str] | None = None) -> Plan:
@@ -27,6 +27,8 @@ def rounded(plan: Plan, steps: Mapping[str, float], units: Mapping[str, str] | N
         first, last = np.ceil(low / step - ROUNDING), np.floor(high / step + ROUNDING)
         if first > last:
             raise InputError(f"No multiple of {step:g} {unit} lies within the range of {name}, {low:g} to {high:g}.")
+        if name in plan.problem.vary:  # Each channel may have a limit of its own.
+            last = np.floor(np.maximum(highest(plan.problem.vary[name]), values) / step + ROUNDING).clip(first, last)
         settings[name] = np.round(np.clip(np.round(values / step), first, last) * step, 12)
     result = plan.rescored(plan.scan.replace(**settings))
     if lost := result.scored.evaluation.unidentified:

@@ -19,13 +19,20 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Grid:
-    """The values from `low` to `high`: every `step`, or all of them if there is no step."""
+    """The values from `low` to `high`: every `step`, or all of them if there is no step.
+
+    With `highs`, each channel has an upper limit of its own, and `high` is the largest of them.
+    """
 
     low: float
     high: float
     step: float | None = None
+    highs: tuple[float, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "highs", tuple(map(float, self.highs)))
+        if self.highs and (self.step or max(self.highs) != self.high or not min(self.highs) > self.low):
+            raise InputError(f"Limits for each channel lie above LO, reach HI, and take no step; got {self}.")
         if not -np.inf < self.low < self.high < np.inf or (self.step is not None and not 0 < self.step < np.inf):
             raise InputError(f"A range needs LO below HI and a positive step; got {self}.")
         if self.step:
@@ -38,6 +45,8 @@ class Grid:
         return np.array([float(f"{value:.12g}") for value in values])  # 0.3, not 0.30000000000000004
 
     def __str__(self) -> str:
+        if self.highs:
+            return ",".join(f"{self.low:g}:{high:g}" for high in self.highs)
         return ":".join(f"{x:g}" for x in (self.low, self.high, self.step) if x is not None)
 
 
@@ -87,8 +96,12 @@ def allowed_values(model: Model, name: str, given: Grid | ArrayLike, unit: str |
         values = np.unique(in_model_unit(name, setting, given, unit))
         GRID.check(len(values), f"The list of {name}")
         return values
-    low, high = in_model_unit(name, setting, [given.low, given.high], unit).tolist()
-    return Grid(low, high, None if given.step is None else given.step * (high - low) / (given.high - given.low))
+    if given.highs and (setting.per != "sample" or len(given.highs) != model.channel_count):
+        takes = f"one for each of {model.channel_count} channels" if setting.per == "sample" else "only one"
+        raise InputError(f"{name} has {len(given.highs)} ranges, but takes {takes}.")
+    low, high, *highs = in_model_unit(name, setting, [given.low, given.high, *given.highs], unit).tolist()
+    step = None if given.step is None else given.step * (high - low) / (given.high - given.low)
+    return Grid(low, high, step, highs=tuple(highs))
 
 
 def is_discrete(allowed: Allowed) -> bool:
@@ -99,6 +112,13 @@ def is_discrete(allowed: Allowed) -> bool:
 def extent(allowed: Allowed) -> tuple[float, float]:
     """The lowest and highest value."""
     return (allowed.low, allowed.high) if isinstance(allowed, Grid) else (float(allowed[0]), float(allowed[-1]))
+
+
+def highest(allowed: Allowed) -> np.ndarray:
+    """The highest value: one, or a column with that of each channel."""
+    if isinstance(allowed, Grid) and allowed.highs:
+        return np.array(allowed.highs)[:, None]
+    return np.array(extent(allowed)[1])
 
 
 def listed(allowed: Allowed) -> np.ndarray:

@@ -12,7 +12,7 @@ from spinplan.declaration.quantities import Values
 from spinplan.numerics.search.choice import Choice
 from spinplan.numerics.search.local import exchange
 from spinplan.planning.problem import DesignProblem
-from spinplan.planning.ranges import extent, is_discrete, listed, nearest
+from spinplan.planning.ranges import extent, highest, is_discrete, listed, nearest
 from spinplan.planning.search.candidate_grid import CandidateGrid
 from spinplan.planning.search.continuous_space import ContinuousSpace
 from spinplan.planning.search.strategies import space_of
@@ -99,7 +99,7 @@ def _needs_grid(problem: DesignProblem) -> bool:
 def _allowed(problem: DesignProblem, name: str, values: np.ndarray) -> np.ndarray:
     """The nearest values that the problem allows."""
     allowed = problem.vary[name]
-    values = np.clip(values, *extent(allowed))
+    values = np.clip(values, extent(allowed)[0], highest(allowed))
     return listed(allowed)[nearest(allowed, values)] if is_discrete(allowed) else values
 
 

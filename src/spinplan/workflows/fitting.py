@@ -19,6 +19,7 @@ from spinplan.workflows.fit_inputs import loaded_options
 from spinplan.workflows.given_values import GivenValues
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource
 from spinplan.workflows.output import OutputOptions
+from spinplan.workflows.pilot_input import first_channel
 from spinplan.workflows.reading import Data, ReadOptions, acquire
 
 
@@ -121,7 +122,7 @@ def fit_acquisition(
     return replace(
         maps,
         affine=acquisition.affine,
-        facts={**acquisition.facts, **maps.facts},
+        facts={**acquisition.facts, **maps.facts, **first_channel(maps)},
         files=(*acquisition.files, *given.files, *images.files),
         notes=(*acquisition.notes, *images.notes, *maps.notes),
     )

@@ -12,10 +12,11 @@ from spinplan.core.priors import Samples
 from spinplan.declaration.model import Model
 from spinplan.fitting.maps import Maps
 from spinplan.io.images import Image, read_image
-from spinplan.io.results.maps import SavedFit
+from spinplan.io.results.maps import SavedFit, load_maps
 from spinplan.noise import Noise
 from spinplan.workflows.acquisition import GridImages
 from spinplan.workflows.given_values import GivenValues
+from spinplan.workflows.pilot_input import pilot_tissue
 
 Images = Mapping[str, Image | str | Path]
 
@@ -23,12 +24,14 @@ Images = Mapping[str, Image | str | Path]
 class Pilot(NamedTuple):
     """The maps of an earlier scan that are parameters of the model, and the noise of its fit.
 
-    It `misfits` if that fit said so, or if it had to be made with one of the model's refinements.
+    It `misfits` if that fit said so, or if it had to be made with one of the model's refinements. `values`
+    are those that all its voxels share, such as the form of an input function.
     """
 
     images: Images
     noise: Noise
     misfits: bool
+    values: Mapping[str, float]
 
 
 def read_pilot(model: Model, pilot: Maps | str | Path) -> Pilot:
@@ -45,7 +48,12 @@ def read_pilot(model: Model, pilot: Maps | str | Path) -> Pilot:
         raise InputError(f"The pilot holds maps of {', '.join(targets)}, which {model.name} does not have.")
     was_refined = fitted in [richer.name for richer in model.richer_models]
     misfits = was_refined or any(note.startswith(MISFIT) for note in notes)
-    return Pilot({name: image for name, image in images.items() if name in model.parameters}, noise, misfits)
+    if model.input is not None and model.input.strength:
+        maps = pilot if isinstance(pilot, Maps) else load_maps(pilot)
+        tissue = pilot_tissue(model, maps)
+        images = {name: Image(values, maps.affine, (), {}) for name, values in tissue.maps.items()}
+        return Pilot(images, noise, misfits, tissue.values)
+    return Pilot({name: image for name, image in images.items() if name in model.parameters}, noise, misfits, {})
 
 
 def sampled_priors(maps: Images, mask: object, given: GivenValues) -> dict[str, Samples]:

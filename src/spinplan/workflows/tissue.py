@@ -103,6 +103,7 @@ def assumptions_for(
             is_stated = {*prior, *(name for name, value in known.items() if value is not None)}
             images = {name: image for name, image in pilot.images.items() if name not in is_stated} | images
             noise = filled_noise(noise, pilot.noise) if pilot.noise.is_stated else noise
+            prior |= {name: value for name, value in pilot.values.items() if name not in {*is_stated, *maps}}
             saw_misfit = pilot.misfits
             known = dict.fromkeys(_estimated_in_pilot(model, pilot.images, options)) | known
         prior |= sampled_priors(images, options.mask, of_tissue)
@@ -111,6 +112,8 @@ def assumptions_for(
     )
     planned = source.assumptions
     assumed = planned.changed(loaded) if planned and planned.model is model else assume(model, loaded)
+    if assumed.noise.snr and assumed.input_function is not None:
+        raise InputError("A measured input function has its own scale, so give the noise as `sigma`, not `snr`.")
     read: Values = of_tissue.settings(of_truth.settings)
     settings = {
         name: in_model_unit(name, truth.settings[name], values, of_tissue.units.get(name))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import ndimage, stats
 
 from spinplan.base.errors import InputError
 from spinplan.imaging.spectra import peaks
@@ -19,6 +19,8 @@ from spinplan.imaging.spectra.line_shape import LineShape, fitted_shape
 _WIDTHS, _FEWEST_POINTS = 3.0, 1.5
 #: The shape is fitted within so many ppm of the first line. A voxel's lines may be displaced by so many.
 _SHAPE_REACH, _MOST_DISPLACED = 2.5, 2.0
+#: A displacement is followed to this part of a point, which leaves an area within about 0.2%.
+_STEPS_A_POINT = 16
 #: The baseline comes from within so many ppm of the lines. It has a term for so many blocks, up to a parabola.
 _BASELINE_REACH, _BLOCKS_A_TERM, _BASELINE_TERMS = 12.0, 3, 3
 #: The noise is measured only from so many differences between frames, which fix it to about 10%.
@@ -127,7 +129,8 @@ class _Layout(NamedTuple):
         """The parts of the basis, and what they leave in each block in units of its own noise; for each frame."""
         sums = np.zeros((*spectra.shape[:2], len(self.windows)), np.result_type(spectra, float))
         for step in np.unique(displaced):
-            sums[displaced == step] = spectra[displaced == step] @ np.roll(self.windows, step, axis=1).T
+            moved = ndimage.shift(self.windows, (0, step), order=1, mode="grid-wrap")
+            sums[displaced == step] = spectra[displaced == step] @ moved.T
         leaving = (np.eye(len(self.windows)) - self.windows @ self.basis @ self.solver)[len(self.centres) :]
         return sums @ self.solver.T, sums @ leaving.T / np.linalg.norm(leaving, axis=1)
 
@@ -146,15 +149,19 @@ def _early(frames: np.ndarray) -> np.ndarray:
 
 
 def _displacements(sums: np.ndarray, voxel: int, lines: list[float], width: float, per_ppm: float) -> np.ndarray:
-    """By how many points each voxel's lines lie above those of `voxel`. None, where no line is clear."""
+    """By how many points each voxel's lines lie above those of `voxel`. Zero where no line is clear."""
     sharp = peaks.sharpened(np.nan_to_num(sums, posinf=0, neginf=0), width)
     places = np.rint(lines).astype(int)
-    steps = np.arange(-round(_MOST_DISPLACED * per_ppm), round(_MOST_DISPLACED * per_ppm) + 1)
+    reach = max(round(_MOST_DISPLACED * per_ppm), 1)
+    steps = np.arange(-reach, reach + 1)
     pattern = sharp[voxel, places] / np.linalg.norm(sharp[voxel, places])
     likeness = sharp[:, (steps[:, None] + places) % sums.shape[1]] @ pattern
     # Following the highest noise would raise the areas of empty voxels.
     is_clear = likeness.max(axis=1) > peaks.DETECTED * peaks.noise_of(sharp)
-    return np.where(is_clear, steps[likeness.argmax(axis=1)], 0)
+    tops = np.clip(likeness.argmax(axis=1), 1, len(steps) - 2)
+    between = peaks.vertex(*(likeness[np.arange(len(sums)), tops + side] for side in (-1, 0, 1)))
+    found = steps[tops] + np.clip(between, -1, 1)
+    return np.where(is_clear, np.round((found - found[voxel]) * _STEPS_A_POINT) / _STEPS_A_POINT, 0)
 
 
 def _deviation(leftovers: np.ndarray) -> float | None:

@@ -53,9 +53,13 @@ def find_peaks(spectrum: np.ndarray) -> Peaks:
     if not len(tops):
         raise InputError("No peak stands out of the noise of these spectra. Check the data and `axis`.")
     tops = tops[np.argsort(-sharp[tops])][:_MOST_PEAKS]
-    before, top, after = sharp[tops - 1], sharp[tops], sharp[tops + 1]
-    vertex = (before - after) / (2 * np.minimum(before - 2 * top + after, -1e-12 * top))
-    return Peaks(tops + vertex, width)
+    return Peaks(tops + vertex(sharp[tops - 1], sharp[tops], sharp[tops + 1]), width)
+
+
+def vertex(before: np.ndarray, top: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """How far the top of the parabola through three neighbouring points lies beyond the middle one."""
+    bend = before - 2 * top + after
+    return np.asarray(np.divide(before - after, 2 * bend, out=np.zeros(len(top)), where=bend < 0))
 
 
 def assign(

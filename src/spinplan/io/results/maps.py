@@ -37,7 +37,7 @@ _QUALITY_SIDECARS = {
     "misfit": {"Description": "RMS distance from the fitted curve beyond noise, over sigma", "Units": ""},
 }
 #: The keys of a summary that tell how the data was read.
-_FACTS = ("data", "motion", "curves", "decision", "spectrum")
+_FACTS = ("data", "motion", "curves", "decision", "spectrum", "first_channel")
 
 
 class _FirstStep(FileRecord):

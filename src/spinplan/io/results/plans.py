@@ -61,6 +61,7 @@ class _GridRecord(FileRecord):
     low: float
     high: float
     step: float | None = None
+    highs: tuple[float, ...] = ()
 
 
 class _DesignRecord(FileRecord):

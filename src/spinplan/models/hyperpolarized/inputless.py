@@ -42,9 +42,7 @@ def perfused(
     return exchange.signals(loss, [], [jnp.zeros(())], [inflow], reading, tr, jnp.zeros(1))[0]
 
 
-_MEASURED = Input(
-    "a.u.", form=perfused, measured=True, initial=shared.PRODUCT_LEVELS, rates=shared.RATES, through_first_channel=True
-)
+_MEASURED = Input("a.u.", form=perfused, measured=True, initial=shared.PRODUCT_LEVELS, **shared.FEEDING)
 
 
 @model(

@@ -19,9 +19,8 @@ _ARTERIAL = Input(
     shared=("R1P", "R1L", "R1B", "R1A", "P0"),
     anchors=("kTRANS", "R1P"),
     initial={"P0": "pyruvate", **shared.PRODUCT_LEVELS},
-    rates=shared.RATES,
-    through_first_channel=True,
     alternative="pyruvate-inputless",
+    **shared.FEEDING,
 )
 
 

@@ -1,6 +1,6 @@
 """The parameters, the settings and the bolus that the models of hyperpolarized [1-¹³C] pyruvate share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,6 +23,13 @@ RELAXATION = (0.002, 0.5)
 #: Each rate of conversion, and each level at the first frame, with the channel that shows it.
 RATES = {"kPL": "lactate", "kPB": "bicarbonate", "kPA": "alanine"}
 PRODUCT_LEVELS = {"L0": "lactate", "B0": "bicarbonate", "Ala0": "alanine"}
+#: What every input function here has in common. An SNR is that of pyruvate's peak under a constant 20°, every 3 s.
+FEEDING: dict[str, Any] = {
+    "rates": RATES,
+    "through_first_channel": True,
+    "reference": {"flip": 20, "tr": 3},
+    "strength": "peak_SNR",
+}
 
 
 def _pulse_train(count: np.ndarray) -> np.ndarray:

@@ -31,8 +31,7 @@ _BLOOD = Input(
     form=blood,
     anchors=("vb",),
     initial={"P0": "lactate", **shared.PRODUCT_LEVELS},
-    rates=shared.RATES,
-    through_first_channel=True,
+    **shared.FEEDING,
 )
 
 

@@ -24,7 +24,7 @@ from spinplan.planning.bias.truth import TrueTissue
 from spinplan.planning.bias.whole_error import WholeError
 from spinplan.planning.objective import Objective, searched_points
 from spinplan.planning.problem import DesignProblem
-from spinplan.planning.ranges import extent, is_discrete, listed, nearest
+from spinplan.planning.ranges import extent, highest, is_discrete, listed, nearest
 
 #: For a model with an input function, a search uses so many points of the prior; its result is scored on all.
 _SEARCH_POINTS = 64
@@ -237,7 +237,10 @@ class ContinuousSpace:
             is_tied = problem.tie and name in model.sampled_settings
             setting = model.settings[name]
             shapes[name] = setting.shape(1 if is_tied else model.channel_count, 1 if setting.multiples else count)
-        low, high = np.concatenate([np.tile(ranges[name], (math.prod(shapes[name]), 1)) for name in ranges]).T
+        low = np.concatenate([np.full(math.prod(shapes[name]), ranges[name][0]) for name in ranges])
+        tops = {name: highest(allowed) for name, allowed in problem.vary.items()}
+        tops = {name: top.min() if problem.tie else top for name, top in tops.items()}
+        high = np.concatenate([np.broadcast_to(tops[name], shapes[name]).ravel() for name in ranges])
         arrays = problem.scan({name: lowest for name, (lowest, _) in ranges.items()}, count).arrays
         fixed = {name: array for name, array in arrays.items() if name not in ranges}
         names = tuple((name, name) for name in ranges)
