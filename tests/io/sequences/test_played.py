@@ -156,7 +156,8 @@ def test_the_loop_closes_in_three_dimensions(tmp_path):
 def test_the_loop_closes_for_the_other_preparations(tmp_path, model, expected):
     images = scanned(tmp_path, model, phantom(), **SLICE)
     for first in (model, tmp_path):
-        maps = sp.fit(first, images)
+        # At the simulation's own SNR of 20,000, the 0.3° that spoiling leaves would count as an inconsistent phase.
+        maps = sp.fit(first, images, sigma=1e-3)
         for name, values in expected.items():
             np.testing.assert_allclose(at_centres(maps, name), values, rtol=0.01)
 
