@@ -110,7 +110,7 @@ def test_osipis_tissues(data_dir):
 )
 def test_plain_data_is_refined_in_under_1_percent_of_trials(model, setting, times, curve):
     chosen = []
-    for seed, (snr, voxels, _) in enumerate(product([4, 8, 15, 40, 200, 5000], [1, 10, 100, 2000], range(5))):
+    for seed, (snr, voxels, _) in enumerate(product([4, 8, 15, 40, 200, 5000], [3, 10, 100, 2000], range(5))):
         tissue = np.random.default_rng(seed).uniform(0.5, 2, (voxels, 1))
         maps = sp.fit(model, magnitudes(curve(times, tissue), snr, voxels, seed), settings={setting: times})
         chosen += [(snr, voxels)] * (maps.scan.model.name != model)

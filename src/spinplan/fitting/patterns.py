@@ -1,11 +1,11 @@
 """Whether a model leaves a pattern that voxels share, and whether another removes it.
 
 The pattern is the mean residual of each sample. It is judged against the residuals' own scatter, and never against
-sigma, which a misfit inflates. Residuals are (voxels, samples), and NaN where there is none.
+an estimate of sigma, which a misfit may inflate. Residuals are (voxels, samples), and NaN where there is none.
 """
 
 import numpy as np
-from scipy.special import fdtri
+from scipy.special import chdtri, fdtri
 
 #: The probability that noise alone passes a test.
 FALSE_ALARM = 1e-3
@@ -15,18 +15,19 @@ _MATTERS = 0.003
 _ESTIMATOR_BIAS = 0.1
 #: A model explains a pattern if it leaves no more than this share of its energy.
 _MOST_LEFT = 0.5
-#: Fewer voxels than this show their scatter too poorly for `has_pattern` to rule a pattern out.
-_FEW_VOXELS = 8
 
 
-def has_pattern(residuals: np.ndarray, signal: float) -> bool:
-    """Whether the pattern is beyond chance, and large enough to matter in a `signal` of this RMS."""
+def has_pattern(residuals: np.ndarray, signal: float, stated_sigma: float | None) -> bool:
+    """Whether the pattern is beyond chance, and large enough to matter in a `signal` of this RMS.
+
+    One voxel shows no scatter, so there only a sigma that the caller stated can rule a pattern out.
+    """
     voxels, samples = _counts(residuals)
     energy = _pattern_energy(residuals)
     if not voxels or energy <= samples * (_MATTERS * signal) ** 2:
         return False
-    if voxels < _FEW_VOXELS:
-        return True
+    if voxels == 1:
+        return stated_sigma is None or bool(energy > stated_sigma**2 * chdtri(samples, FALSE_ALARM))
     variance = max(np.nansum(residuals**2) - voxels * energy, 0) / ((voxels - 1) * samples)
     return _is_beyond_noise(energy, variance, voxels, samples, (voxels - 1) * samples)
 

@@ -21,6 +21,8 @@ from spinplan.fitting.richer_scans import Candidate, candidate_scan, first_candi
 _FAILED, _SUCCEEDED = 0.5, 0.9
 #: Fewer voxels than this could fail under one model and succeed under another by chance.
 _FEWEST_TO_RESCUE = 32
+#: With an RMS under so many sigma, voxels fail for their noise under any model.
+_STRONG = 4
 
 
 class _Trial(NamedTuple):
@@ -48,16 +50,18 @@ class Rivals:
 
     @property
     def has_failed(self) -> bool:
-        """Whether most bright voxels have no estimate."""
-        return len(self._voxels) >= _FEWEST_TO_RESCUE and self._first.is_fitted.mean() < _FAILED
+        """Whether most bright voxels have no estimate, and not for lack of signal."""
+        if len(self._voxels) < _FEWEST_TO_RESCUE or self._first.is_fitted.mean() >= _FAILED:
+            return False
+        return self._signal > _STRONG * max(self.first.sigma or [0])
 
     @property
     def has_pattern(self) -> bool:
         """Whether the bright voxels share a pattern in their residuals."""
         if not len(self._voxels):
             return False
-        signal = np.sqrt(np.nanmean(abs(self._voxels.data).astype(float) ** 2))
-        return has_pattern(self._first.residuals, signal)
+        stated = self.first.sigma if self.first.noise_source == "given" else None
+        return has_pattern(self._first.residuals, self._signal, max(stated) if stated else None)
 
     def better(self, scan: Scan) -> Scan | None:
         """The candidate of a scan that fits best, if that is clearly better than the first maps."""
@@ -75,6 +79,10 @@ class Rivals:
     @cached_property
     def _voxels(self) -> BrightVoxels:
         return BrightVoxels.of(self.first, self.data, self.options)
+
+    @property
+    def _signal(self) -> float:
+        return float(np.sqrt(np.nanmean(abs(self._voxels.data).astype(float) ** 2)))
 
     @cached_property
     def _first(self) -> _Trial:
