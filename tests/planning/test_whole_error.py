@@ -142,6 +142,20 @@ def test_a_plan_with_a_truth_opens_whole_and_can_be_changed(command):
     assert sp.design(plan, truth="t1rho").headline == sp.design("t1rho").headline
 
 
+def test_the_fewest_measurements_that_match_a_protocol():
+    options = {"truth": "t1rho-fluid", "match": {"tsl": CLINICAL}, "starts": 2}
+    plan = sp.design("t1rho", precision=0.065, **options)
+    fewer = sp.design("t1rho", count=plan.scan.count - 1, **options)
+    errors = [each.scored.evaluation.predicted["T1rho"].rms for each in (plan, fewer)]
+    assert errors[0] <= 0.065 < errors[1]
+
+
+def test_a_phantom_can_follow_another_model(command):
+    command("simulate t1rho --truth t1rho-fluid --set tsl=1,47,48 --prior T1rho=45 --snr 1000 -o phantom")
+    fitted = command("fit t1rho phantom --no-report")["maps"]["T1rho"]["median"]
+    assert fitted == pytest.approx(45 * 1.167, rel=0.03)  # as the exposure to 10% fluid says
+
+
 def test_a_plan_of_format_1_still_gives_the_fit_its_b1(tmp_path):
     sp.save(sp.design("t1-vfa", prior={"B1": (0.8, 1.2)}, measured="B1"), tmp_path, report=False)
     stored = json.loads((tmp_path / "plan.json").read_text())

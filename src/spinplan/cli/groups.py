@@ -120,6 +120,7 @@ class TissueGroup(NoiseGroup):
     """The tissue, the roles of its parameters and the noise. A plan supplies what is not given."""
 
     prior: Annotated[Many, option("NAME=LO:HI, =VALUE, =MAP, =log-uniform:LO:HI or =normal:MEAN:SD.")] = ()
+    truth: Annotated[str | None, option("The model that the tissue follows. The priors are of its parameters.")] = None
     pilot: Annotated[Path | None, option("A folder of fitted maps, to take the tissue and the noise from.")] = None
     mask: Annotated[str | None, option("The region of those maps to use.")] = None
     target: options.Target = ()

@@ -22,7 +22,6 @@ class WholeErrorGroup(TissueGroup):
             "Images as fit takes them, to use their real curves; or a folder of fitted maps.", consume_multiple=True
         ),
     ] = ()  # type: ignore[assignment]
-    truth: Annotated[str | None, option("The model that the tissue follows. The priors are of its parameters.")] = None
     match: Annotated[Many, option("NAME=VALUES, or a plan: the protocol whose noise-free result is right.")] = ()
     measured: Annotated[Many, option("A parameter whose true value the fit will be given, as by a B1 map.")] = ()
 

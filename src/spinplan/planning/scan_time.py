@@ -30,7 +30,7 @@ _MOST_WITH_BIAS = 32
 def shortest(problem: DesignProblem, precision: float) -> DesignProblem:
     """The problem of the shortest scan whose targets all have a mean relative SD of `precision` or less.
 
-    Where the fit is biased, that is their relative RMS error.
+    Where the fit is biased, that is the fewest measurements with that relative RMS error.
     """
     if isinstance(precision, str) or not 0 < precision < 1:
         raise InputError(f"The precision is a fraction of the value, such as 0.03 for 3%; got {precision!r}.")
@@ -40,6 +40,8 @@ def shortest(problem: DesignProblem, precision: float) -> DesignProblem:
         )
     space = space_of(replace(problem, count=problem.constraints.included + 1))
     fewest = replace(problem, count=_fewest_measurements(space, precision))
+    if problem.assumptions.is_biased:  # A search of budgets would take long, and trade the bias for seconds.
+        return fewest
     longest = _best(space, fewest).duration(problem.duration)
     if not isinstance(space, CandidateGrid) or longest is None or np.ptp(space.seconds(space.items)) == 0:
         return fewest
