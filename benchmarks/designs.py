@@ -10,6 +10,9 @@ from benchmarks.baseline import header, in_baseline, row, timed
 HUNDRED = {"tsl": sp.Grid(1, 100, 1)}
 TI_AND_TR = {"ti": sp.Grid(25, 5000, 25), "tr": sp.Grid(500, 8000, 250)}
 MATCHED = {"criterion": "msf-mnae", "bounds": {"T1rho": (10, 100)}}
+TWO_POOLS = {"truth": "t1rho-biexp", "prior": {"fraction": (0.6, 0.9)}}
+CLINICAL = {"match": {"tsl": [0, 10, 40, 80]}}
+ROBUST = {"prior": {"kPL": (0.03, 0.11), "t0": (0, 8), "B1": (0.8, 1.2)}}
 DESIGNS = {
     "t1rho, 3 times": ("t1rho", {}),
     "t1rho, 5 times": ("t1rho", {"count": 5}),
@@ -24,7 +27,14 @@ DESIGNS = {
     "t1rho-biexp, 9 times": ("t1rho-biexp", {"count": 9}),
     "t1rho-biexp, 12 times": ("t1rho-biexp", {"count": 12}),
     **{name: (name, {}) for name in sp.MODELS if name not in ("t1rho", "t1rho-biexp")},
-    "pyruvate, robust": ("pyruvate", {"prior": {"kPL": (0.03, 0.11), "t0": (0, 8), "B1": (0.8, 1.2)}}),
+    "pyruvate, robust, B1 measured": ("pyruvate", {**ROBUST, "measured": "B1"}),
+    "pyruvate, robust, B1 unknown": ("pyruvate", ROBUST),
+    "pyruvate-inputless, robust, B1 unknown": ("pyruvate-inputless", ROBUST),
+    **{
+        f"t1rho for two pools at SNR {snr}, to match {label}": ("t1rho", {**TWO_POOLS, **match, "snr": snr})
+        for label, match in {"four times": CLINICAL, "a dense scan": {}}.items()
+        for snr in (42.43, 176.8)
+    },
 }
 
 
@@ -35,6 +45,12 @@ def main() -> None:
         work = partial(sp.design, model, **options)
         (first, _), (warm, plan) = timed(work), timed(work)
         row(f"Design {label}", in_baseline(first), in_baseline(warm), plan.verdict)
+
+    long_scan = sp.Scan("t1rho-biexp", tsl=np.linspace(0, 80, 11))
+    curves = sp.simulate(long_scan, {"T1rho_long": np.linspace(30, 80, 10_000)}, noise=sp.noise.Complex(snr=150))
+    work = partial(sp.design, "t1rho", pilot=sp.read("t1rho", curves, settings=long_scan.settings))
+    (first, _), (warm, plan) = timed(work), timed(work)
+    row("Design t1rho, 3 of a pilot's 11 times", in_baseline(first), in_baseline(warm), plan.verdict)
 
     scan, flips = sp.Scan("t1rho", tsl=[1, 47, 48]), sp.standard_scan("pyruvate", "rf-compensated")
     for subject, estimator in ((scan, "nls"), (scan, "ann"), (flips, "two-step")):

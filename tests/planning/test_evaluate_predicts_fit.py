@@ -14,7 +14,11 @@ VOXELS = 3000
 
 def scan_of(name):
     model = sp.MODELS[name]
-    return sp.standard_scan(name, "constant", count=16) if model.channels else sp.standard_scan(name, "log", count=8)
+    if model.channels:
+        return sp.standard_scan(name, "constant", count=16)
+    if "usual" in model.schedules:
+        return sp.standard_scan(name, "usual")
+    return sp.standard_scan(name, "log", count=8 if len(model.parameters) < 7 else 16)
 
 
 @pytest.mark.parametrize("name", list(sp.MODELS))
