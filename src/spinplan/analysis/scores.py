@@ -10,6 +10,8 @@ from spinplan.base.errors import InputError
 
 #: A region's median is in doubt if it may be off by this share, which is as much as repeated scans differ.
 _NOTABLE_BIAS = 0.05
+#: With this share of the voxels lost, the median may lie among them.
+_MEDIAN_LOST = 0.5
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class RegionStatistics:
     def biased(self) -> bool:
         """Whether the lost voxels could move the median by over 5%, and the mean signal does not bear it out."""
         allowed = _NOTABLE_BIAS * abs(self.median)
-        could_move = self.lost >= 0.5 or any(abs(end - self.median) > allowed for end in self.median_range)
+        could_move = self.lost >= _MEDIAN_LOST or any(abs(end - self.median) > allowed for end in self.median_range)
         return bool(self.valid and could_move and not abs(self.mean_signal - self.median) <= allowed)
 
     def summary(self) -> dict[str, object]:

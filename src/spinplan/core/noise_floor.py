@@ -20,6 +20,8 @@ _SCATTER = 6.0
 _VARIANCE_COST = 0.02
 #: No signal at all counts as much as so many other steps: frames before an arrival, and channels that stay empty.
 _EMPTY_WEIGHT = 8.0
+#: Magnitudes that never occur would leave the system singular, so each is drawn this little towards itself.
+_RIDGE = 1e-12
 
 
 class FloorRemoval(NamedTuple):
@@ -63,10 +65,9 @@ def _table(noise: Noise) -> FloorRemoval:
 
     weights = np.where(signals == 0, _EMPTY_WEIGHT, 1)
     weighted = chances.T * weights
-    # Magnitudes that never occur would leave the system singular, so each is drawn a little towards itself.
     occurrence = weighted.sum(axis=1)
-    matrix = weighted @ chances + np.diag(_VARIANCE_COST * occurrence + 1e-12)
-    estimates = np.linalg.solve(matrix, (1 + _VARIANCE_COST) * weighted @ signals + 1e-12 * magnitudes)
+    matrix = weighted @ chances + np.diag(_VARIANCE_COST * occurrence + _RIDGE)
+    estimates = np.linalg.solve(matrix, (1 + _VARIANCE_COST) * weighted @ signals + _RIDGE * magnitudes)
 
     variances = chances @ estimates**2 - (chances @ estimates) ** 2
     scatter = np.interp(magnitudes, means, np.sqrt(variances))

@@ -15,6 +15,8 @@ from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Setting, Values, arguments_of, call_with
 from spinplan.noise import Numbers
 
+#: Headers round, so a measurement has a wanted value within this share of it.
+HEADER_ROUNDING = 2e-3
 #: Where a setting declares no plausible range for its largest value, its unit decides. Times under 1 ms were most
 #: likely given in seconds, and angles under π / 2 in radians.
 _PLAUSIBLE = {"ms": (1.0, np.inf), "deg": (1.6, 360.0)}

@@ -10,6 +10,8 @@ from spinplan.declaration.quantities import Values
 
 #: One measurement is to blame if leaving it out leaves no more than this share of the pattern's energy.
 _MOST_LEFT = 0.1
+#: It must also leave under this share of what leaving out the next best does, or either could be to blame.
+_CLEARLY_BEST = 0.5
 #: With one degree of freedom, leaving out any measurement removes every residual.
 _LEAST_FREEDOM = 2
 #: The relative step of a finite difference, far above the rounding of single-precision estimates.
@@ -45,7 +47,7 @@ def lone_fault(residuals: np.ndarray, slopes: np.ndarray) -> int | None:
         left.append(np.sum(np.mean(residuals - trace * error[:, None], axis=0) ** 2))
     best, second = np.argsort(left)[:2]
     is_explained = left[best] < _MOST_LEFT * np.sum(residuals.mean(axis=0) ** 2)
-    return int(best) if is_explained and left[best] < left[second] / 2 else None
+    return int(best) if is_explained and left[best] < _CLEARLY_BEST * left[second] else None
 
 
 def meaning(scan: Scan, pattern: np.ndarray, unknowns: int) -> str:

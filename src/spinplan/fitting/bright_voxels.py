@@ -11,7 +11,7 @@ from spinplan.declaration.refinement import FittedSample
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.options import FitOptions
 from spinplan.fitting.voxels import Voxels
-from spinplan.noise import Rician, in_phase
+from spinplan.noise import Noise, Rician, in_phase
 
 #: So many voxels show a pattern of a tenth of the noise. They are chosen among so many.
 _KEPT, _SURVEYED = 1024, 16_384
@@ -52,7 +52,7 @@ class BrightVoxels:
         chosen = bright[:: len(bright) // (_KEPT + 1) + 1]
         where = np.unravel_index(chosen, voxels.grid, order=voxels.order) if voxels.grid else bool(len(chosen))
 
-        left_out = np.ma.getmaskarray(data[where]) | np.isin(np.arange(1, maps.scan.count + 1), maps.excluded)
+        left_out = np.ma.getmaskarray(data[where]) | maps.is_excluded
         if np.asarray(options.exclude).dtype == bool:
             left_out |= np.broadcast_to(np.asarray(options.exclude), data.shape)[where]
         return cls(where, np.asarray(data)[where], left_out, slice_number)
@@ -82,10 +82,7 @@ class BrightVoxels:
         data = self.data.reshape(len(self), maps.scan.channels, -1)
         first_channel = None
         if model.measures_input:
-            is_complex = np.iscomplexobj(data) and maps.noise.keeps_phase
-            parts = np.moveaxis(np.array([data.real, data.imag]), 1, -1)
-            real = np.moveaxis(in_phase(parts), -1, 0) if is_complex else abs(data)
-            first_channel = (real if np.iscomplexobj(data) else data)[:, 0]
+            first_channel = _as_real(data, maps.noise)[:, 0]
         return FittedSample(
             data=np.where(self.left_out.reshape(data.shape), np.nan, data),
             curves=maps.curves(self.where, first_channel),
@@ -102,15 +99,23 @@ class BrightVoxels:
     def residuals(self, maps: Maps) -> np.ndarray:
         """The data less what the fit expects, noise floor included, (voxels, samples); NaN without an estimate."""
         fitted = self.in_maps(maps)
-        data, curves, sigma = fitted.data, fitted.curves, fitted.sigma
+        data, curves = fitted.data, fitted.curves
         if np.iscomplexobj(data) or not (data < 0).any():
             data = abs(data)
             curves = abs(curves)
-        if sigma is not None:
-            sigma = sigma[:, None]
-            if maps.noise_map is not None:
-                sigma = sigma / sigma[0] * maps.noise_map[self.where][:, None, None]
+        if maps.sigma is not None:
+            sigma = maps.sigma_at(self.where)
             noise = Rician() if maps.noise.keeps_phase else maps.noise
             expected = noise.mean(np.nan_to_num(curves) / sigma) * sigma
             curves = np.where(np.isnan(curves), np.nan, expected)
         return np.asarray(data - curves).reshape(len(self), -1)
+
+
+def _as_real(data: np.ndarray, noise: Noise) -> np.ndarray:
+    """Data (voxels, channels, measurements) as a fit under this noise sees it."""
+    if not np.iscomplexobj(data):
+        return data
+    if not noise.keeps_phase:
+        return np.asarray(abs(data))
+    parts = np.moveaxis(np.array([data.real, data.imag]), 1, -1)
+    return np.moveaxis(in_phase(parts), -1, 0)

@@ -152,6 +152,18 @@ class Maps(Mapping[str, np.ndarray]):
         """One sigma for each channel; None where it is not known."""
         return None if self.noise.sigma is None else self.noise.sigmas(self.scan.channels).tolist()
 
+    def sigma_at(self, where: Where) -> np.ndarray:
+        """The sigma (voxels or 1, channels, 1) of the voxels that `where` indexes in a map. It must be known."""
+        by_channel = np.reshape(np.asarray(self.sigma), (1, -1, 1))
+        if self.noise_map is None:
+            return by_channel
+        return np.asarray(by_channel / by_channel[0, 0] * np.reshape(self.noise_map[where], (-1, 1, 1)))
+
+    @property
+    def is_excluded(self) -> np.ndarray:
+        """For each measurement, whether it was left out of every voxel."""
+        return np.isin(np.arange(1, self.scan.count + 1), self.excluded)
+
     @property
     def regions(self) -> list[RegionRow]:
         """The rows of `regions.csv`, one for each map and label. `pandas.DataFrame(maps.regions)` takes them."""

@@ -98,7 +98,8 @@ def choose_by_voxel(first: Maps, second: Maps, data: np.ndarray) -> ModelChoice:
     extra = len(second.bounds) - len(first.bounds)
     margin = chdtri(max(abs(extra), 1), FALSE_CHOICE)
     has_first, has_second = first.status == Status.OK, second.status == Status.OK
-    by_default = EITHER if extra == 0 else FIRST if extra > 0 else SECOND
+    simpler = FIRST if extra > 0 else SECOND
+    by_default = simpler if extra else EITHER
     choice = np.select(
         [evidence > margin, evidence < -margin, has_first & has_second, has_first, has_second],
         [SECOND, FIRST, by_default, FIRST, SECOND],
@@ -117,10 +118,8 @@ def _deviance(maps: Maps, data: np.ndarray) -> np.ndarray:
     for start in range(0, len(good), _BLOCK):
         where = np.unravel_index(good[start : start + _BLOCK], grid) if grid else True
         shape = (-1, scan.channels, scan.count)
-        kept = ~np.ma.getmaskarray(data[where]).reshape(shape) & ~np.isin(np.arange(1, scan.count + 1), maps.excluded)
-        sigma = np.array(maps.sigma)[:, None]
-        if maps.noise_map is not None:
-            sigma = sigma / sigma[0] * maps.noise_map[where][:, None, None]
+        kept = ~np.ma.getmaskarray(data[where]).reshape(shape) & ~maps.is_excluded
+        sigma = maps.sigma_at(where)
         measured = Voxels(np.where(kept, np.asarray(data)[where].reshape(shape), 0) / sigma).seen_by(maps.noise)
         curves = np.where(kept, maps.curves(where), 0) / sigma
         signal = np.moveaxis(curves if is_signed else abs(curves), 0, -1)

@@ -18,6 +18,8 @@ from spinplan.noise import Complex, Gaussian, Level, Noise, Rician, stated_noise
 
 #: Data is signed if this share of its samples lies this share of a bright one below zero; or if so many are negative.
 _FAR_BELOW_ZERO, _SHARE_FAR_BELOW, _SHARE_NEGATIVE, _FEW = 0.1, 1e-3, 0.05, 5
+#: Negative samples are signed noise if their number is within this factor of what that noise would give.
+_AS_PREDICTED = 2
 #: One phase may cost a sample this many times the variance of noise. Magnitudes near their floor account for most.
 _PHASE_COST = 1.8
 #: A voxel whose phase costs this much more turns by itself. A few may, and count as no more than the cap.
@@ -167,7 +169,7 @@ def _is_signed(sample: VoxelSample) -> bool:
         return False
     pilot = sample.fit(kind)
     expected = ndtr(-pilot.signal / found.sigma[:, None, None]).sum()
-    return bool(0.5 < (pilot.data < 0).sum() / max(expected, 1) < 2)
+    return bool(1 / _AS_PREDICTED < (pilot.data < 0).sum() / max(expected, 1) < _AS_PREDICTED)
 
 
 def _phase_is_consistent(sample: VoxelSample) -> bool:

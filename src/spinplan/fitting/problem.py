@@ -110,11 +110,6 @@ class FitProblem:
         sources = [derived[target].arguments if target in derived else (target,) for target in self.targets]
         return parameter.amplitude or any(name in each for each in sources)
 
-    def freeing(self, names: Sequence[str]) -> "FitProblem":
-        """This problem with some known parameters estimated."""
-        free = tuple(name for name in self.model.parameters if name in (*self.free, *names))
-        return replace(self, free=free, known={name: value for name, value in self.known.items() if name not in names})
-
     def knowing(self, values: Values) -> "FitProblem":
         """This problem with more values known, and no longer estimated."""
         free = tuple(name for name in self.free if name not in values)

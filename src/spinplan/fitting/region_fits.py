@@ -45,7 +45,10 @@ def _mean_fits(fitter: MeanFitter, labels: np.ndarray) -> tuple[np.ndarray, np.n
     Every voxel within the mask counts, also one that gave no estimate, so no loss can bias the result.
     """
     voxels = fitter.voxels
-    which = np.flatnonzero((labels != 0) & (True if voxels.mask is None else voxels.mask))
+    is_counted = labels != 0
+    if voxels.mask is not None:
+        is_counted &= voxels.mask
+    which = np.flatnonzero(is_counted)
     found, parts = np.unique(whole_labels(labels[which]), return_inverse=True)
     slices = voxels.known[SLICE][which].astype(int) if SLICE in voxels.known else np.zeros(1, int)
     depth = slices.max(initial=0) + 1

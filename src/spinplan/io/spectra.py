@@ -17,6 +17,8 @@ from spinplan.io.text import reading
 _FEWEST_POINTS = 16
 #: A frequency axis that was stored as text keeps its steps even to within this share.
 _UNEVEN = 0.05
+#: Points that scatter by this share of their size would at times be negative, unless they are magnitudes.
+_NOISY = 0.1
 
 
 class Spectra(NamedTuple):
@@ -100,4 +102,4 @@ def _is_magnitude(data: np.ndarray) -> bool:
     """Whether noise, which changes a typical point by much of its size, never makes it negative."""
     if np.iscomplexobj(data) or (data < 0).any():
         return False
-    return bool(np.nanmedian(abs(np.diff(data, 2))) > np.nanmedian(data) / 10)
+    return bool(np.nanmedian(abs(np.diff(data, 2))) > _NOISY * np.nanmedian(data))

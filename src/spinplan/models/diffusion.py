@@ -19,6 +19,8 @@ OffDiagonal = Annotated[Array, Parameter("mm²/s", bounds=(-0.005, 0.005), typic
 
 #: Directions that are written with few digits differ by this much without being different.
 _ROUNDING = 1e-2
+#: The different elements of a symmetric tensor.
+_ELEMENTS = 6
 
 
 def spread_directions(count: int) -> np.ndarray:
@@ -69,9 +71,9 @@ def dti(
     along = Dxx * x**2 + Dyy * y**2 + Dzz * z**2 + 2 * (Dxy * x * y + Dxz * x * z + Dyz * y * z)
     length = x**2 + y**2 + z**2
     # An image without a direction is weighted equally along all.
-    return S0 * decay(
-        b, jnp.where(length > 0, along / jnp.where(length > 0, length, 1), mean_diffusivity(Dxx, Dyy, Dzz))
-    )
+    has_direction = length > 0
+    diffusivity = jnp.where(has_direction, along / jnp.where(has_direction, length, 1), mean_diffusivity(Dxx, Dyy, Dzz))
+    return S0 * decay(b, diffusivity)
 
 
 def _shows_the_tensor(played: Played) -> bool:
@@ -82,7 +84,7 @@ def _shows_the_tensor(played: Played) -> bool:
         return False
     weighted = directions[b > 0]
     products = (weighted[:, :, None] * weighted[:, None, :]).reshape(-1, 9)
-    return len(weighted) >= 6 and bool(np.linalg.matrix_rank(products, rtol=_ROUNDING) == 6)
+    return len(weighted) >= _ELEMENTS and bool(np.linalg.matrix_rank(products, rtol=_ROUNDING) == _ELEMENTS)
 
 
 TENSOR = Refinement(reason="The scan has six directions or more", model=dti, suits=_shows_the_tensor, needed=always)

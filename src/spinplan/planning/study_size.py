@@ -97,7 +97,10 @@ def subjects_needed(effect: float, power: float, level: float, groups: int) -> i
             raise InputError("No study can detect so small a `change`.")
     while enough - too_few > 1:
         middle = (enough + too_few) // 2
-        too_few, enough = (too_few, middle) if has_power(middle) else (middle, enough)
+        if has_power(middle):
+            enough = middle
+        else:
+            too_few = middle
     return enough
 
 

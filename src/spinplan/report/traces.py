@@ -92,20 +92,12 @@ class Traces:
                 overlap = (data * maps.curves(where, data[:, 0])).sum(axis=-1, keepdims=True)
                 data = np.where(overlap < 0, -data, data)
             elif maps.noise.has_floor and maps.sigma is not None:
-                sigma = self._sigma(where)
+                sigma = maps.sigma_at(where)
                 curves = sigma * maps.noise.mean(abs(curves) / sigma)
             elif self._is_magnitude:
                 curves = abs(curves)
         is_good = np.ravel(maps.status[where]) == Status.OK
         return data, np.where(is_good[:, None, None], curves, np.nan)
-
-    def _sigma(self, where: tuple[np.ndarray, ...]) -> np.ndarray:
-        """The noise of some voxels, (voxels or 1, channels, 1)."""
-        maps = self.maps
-        by_channel = np.reshape(np.asarray(maps.sigma), (1, -1, 1))
-        if maps.noise_map is None:
-            return by_channel
-        return np.reshape(maps.noise_map[where], (-1, 1, 1)) * by_channel / by_channel[0, 0]
 
     def mean(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means (channels, points) of what `at` gives for some good voxels."""

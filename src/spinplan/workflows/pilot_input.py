@@ -37,7 +37,7 @@ def first_channel(maps: Maps) -> dict[str, object]:
     voxels = Voxels.of(maps.scan, maps.data)
     good = voxels.flatten(maps.status, "The status") == Status.OK
     sizes = np.nan_to_num(abs(voxels.data[voxels.sample(_VOXELS, good), 0])).astype(float)
-    sizes[:, np.array(maps.excluded, int) - 1] = 0
+    sizes[:, maps.is_excluded] = 0
     weights = np.linalg.norm(sizes, axis=1)
     return {FIRST_CHANNEL: (weights @ sizes / max(weights.sum(), np.finfo(float).tiny)).tolist()}
 

@@ -12,6 +12,7 @@ from spinplan.base.progress import track
 from spinplan.base.signatures import takes_fields_of
 from spinplan.base.text import joined, schedule
 from spinplan.core.scan import Scan
+from spinplan.core.settings import HEADER_ROUNDING
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.declared_fit import fit_scan
 from spinplan.fitting.maps import Maps
@@ -31,9 +32,6 @@ from spinplan.workflows.reading import Data
 
 #: Indices from 0; values by setting; a plan, a saved plan or a scan; "linear:COUNT" or "log:COUNT"; or typed values.
 Subset = Sequence[int] | np.ndarray | Values | Plan | Scan | str | Path
-
-#: Headers round, so a measurement has a wanted value within this share of it.
-_ROUNDING = 2e-3
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ def subset_of(scan: Scan, wanted: Values) -> np.ndarray:
     is_unused = np.ones(scan.count, bool)
     chosen = []
     for values in np.column_stack(np.broadcast_arrays(*map(np.ravel, wanted.values()))):
-        matches = np.flatnonzero(np.isclose(played, values, rtol=_ROUNDING, atol=0).all(axis=1) & is_unused)
+        matches = np.flatnonzero(np.isclose(played, values, rtol=HEADER_ROUNDING, atol=0).all(axis=1) & is_unused)
         if not len(matches):
             asked = ", ".join(f"{name} = {value:g}" for name, value in zip(wanted, values, strict=True))
             raise InputError(
@@ -137,8 +135,7 @@ def _is_too_short(indices: np.ndarray, whole: Maps, named: Scan) -> bool:
 
 
 def _for_subset(options: FitOptions, whole: Maps, indices: np.ndarray) -> FitOptions:
-    left_out = ~np.isin(np.arange(whole.scan.count), indices)
-    left_out[np.array(whole.excluded, int) - 1] = True
+    left_out = ~np.isin(np.arange(whole.scan.count), indices) | whole.is_excluded
     options = replace(
         options, exclude=left_out, target=options.target or (None if whole.scan.model.input else whole.targets)
     )

@@ -10,13 +10,11 @@ import scipy
 from spinplan.base.errors import InputError
 from spinplan.base.text import with_unit
 from spinplan.core.scan import Scan
+from spinplan.core.settings import HEADER_ROUNDING
 from spinplan.core.simulation import predict
 from spinplan.declaration.quantities import Values
 from spinplan.noise import Noise
 from spinplan.planning.ranges import Allowed, listed
-
-#: Headers round, so a measurement has a wanted value within this share of it.
-_ROUNDING = 2e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +65,8 @@ class PilotCurves:
             own, wanted = self.scan.arrays[name], scan.arrays[name]
             if name in scan.model.listed_settings:
                 own, wanted = own.reshape(len(own), 1, -1), wanted.reshape(len(wanted), -1)
-                is_same &= np.isclose(own, wanted, rtol=_ROUNDING, atol=0).all(axis=-1)
-            elif own.shape != wanted.shape or not np.allclose(own, wanted, rtol=_ROUNDING, atol=0):
+                is_same &= np.isclose(own, wanted, rtol=HEADER_ROUNDING, atol=0).all(axis=-1)
+            elif own.shape != wanted.shape or not np.allclose(own, wanted, rtol=HEADER_ROUNDING, atol=0):
                 return None
         places = []
         for column in range(scan.count):
@@ -103,7 +101,7 @@ class PilotCurves:
         if main is None or not self.bridged:
             return self.remarks
         own, wanted = self.scan.arrays[main], scan.arrays[main]
-        if own.min() * (1 - _ROUNDING) <= wanted.min() and wanted.max() <= own.max() * (1 + _ROUNDING):
+        if own.min() * (1 - HEADER_ROUNDING) <= wanted.min() and wanted.max() <= own.max() * (1 + HEADER_ROUNDING):
             return self.remarks
         span = with_unit(f"{own.min():g} to {own.max():g}", scan.model.units[main])
         return (*self.remarks, f"The pilot has {main} from {span}. Beyond that, its curves are extrapolated.")
@@ -126,7 +124,7 @@ class PilotCurves:
 
     def _has(self, name: str, values: np.ndarray) -> np.ndarray:
         """(the pilot's values of a setting, `values`)"""
-        return np.isclose(self.scan.with_defaults[name].reshape(-1, 1), np.ravel(values), rtol=_ROUNDING, atol=0)
+        return np.isclose(self.scan.with_defaults[name].reshape(-1, 1), np.ravel(values), rtol=HEADER_ROUNDING, atol=0)
 
     @cached_property
     def _fitted(self) -> np.ndarray:
