@@ -21,6 +21,8 @@ from spinplan.numerics.cholesky import Vector, total
 _LEAST_START = 1e-3
 #: A 95% interval reaches so many standard errors to each side.
 _INTERVAL = 1.96
+#: At so many errors from zero, a free phase raises a rate by an eighth of its error, and the likeliest value stands.
+_PHASE_IS_CLEAR = 4
 
 
 class ScaledChannel(NamedTuple):
@@ -101,7 +103,9 @@ def without_phase_bias(
         if not channel.levels:  # A level fixes the phase.
             error = errors[channel.rate]
             length = values[channel.rate] / error
-            values[channel.rate], errors[channel.rate] = removal.signed(length) * error, removal.error(length) * error
+            share = jnp.clip(_PHASE_IS_CLEAR - length, 0, 1)
+            values[channel.rate] += share * (removal.signed(length) - length) * error
+            errors[channel.rate] *= 1 + share * (removal.error(length) - 1)
     return values, errors
 
 
