@@ -156,6 +156,28 @@ def test_a_phantom_can_follow_another_model(command):
     assert fitted == pytest.approx(45 * 1.167, rel=0.03)  # as the exposure to 10% fluid says
 
 
+OWN_TRUTH = """
+from typing import Annotated
+import jax.numpy as jnp
+import spinplan as sp
+
+@sp.model
+def floored(
+    S0: Annotated[sp.Array, sp.Parameter("a.u.", amplitude=True)],
+    T1rho: Annotated[sp.Array, sp.Parameter("ms", bounds=(1, 500), typical=(20, 70))],
+    tsl: Annotated[sp.Array, sp.Setting("ms", limits=(1, 55), step=1)],
+):
+    return S0 * (jnp.exp(-tsl / T1rho) + 0.02)
+"""
+
+
+def test_a_plan_for_your_own_truth_needs_it_named(command):
+    Path("own.py").write_text(OWN_TRUTH)
+    planned = command("design t1rho --truth own.py:floored --starts 1 -o plan --no-report")
+    assert "Name it as --truth" in command.refused("export plan")
+    assert command("export plan --truth own.py:floored")["cost"] == planned["cost"]
+
+
 def test_a_plan_of_format_1_still_gives_the_fit_its_b1(tmp_path):
     sp.save(sp.design("t1-vfa", prior={"B1": (0.8, 1.2)}, measured="B1"), tmp_path, report=False)
     stored = json.loads((tmp_path / "plan.json").read_text())

@@ -99,6 +99,7 @@ class ExportRequest(SequenceOptions):
         round: The step to round each setting to, in that unit; or one step for all that the design chose. No value is
             rounded out of the range that the design was allowed.
         user_model: The decorated function, or file.py:function, for a saved plan of your own model.
+        truth: The same, for a saved plan whose tissue follows your own model.
         pulseq: Also make a Pulseq sequence, scan.seq. The options from `fov` on are for that.
         report: With a sequence, also write report.html.
     """
@@ -109,6 +110,7 @@ class ExportRequest(SequenceOptions):
     units: Mapping[str, str] | None = None
     round: float | Mapping[str, float] | None = None
     user_model: str | Model | None = None
+    truth: str | Model | None = None
     pulseq: bool = False
     report: bool = True
 
@@ -118,7 +120,7 @@ def export(request: ExportRequest) -> Export:
     """A plan's schedule for the scanner: as CSV, as one number a line, and as a plan of exactly those values."""
     where = OutputOptions(output=request.output, report=request.report)
     where.check_output()
-    source = ModelSource(request.plan, request.user_model)
+    source = ModelSource(request.plan, request.user_model, request.truth)
     if request.pulseq:
         check_exportable(source.model)
     elif unused := request.changed():
