@@ -134,3 +134,20 @@ def test_the_table_holds_every_map_and_the_fit_of_the_mean_equals_scipy():
     exact, _ = curve_fit(lambda te, s, t: s * np.exp(-te / t), FOUR.settings["te"], data[DISC].mean(axis=0), (1, 40))
     assert [(row["map"], row["unit"], row["label"]) for row in maps.regions] == [("T2", "ms", 7), ("S0", "a.u.", 7)]
     assert [row["mean_signal"] for row in maps.regions] == pytest.approx(exact[::-1], rel=1e-3)
+
+
+@pytest.mark.parametrize("echo", [0, 3])
+def test_filled_in_zeros_reach_neither_a_mean_signal_nor_a_pooled_voxel(echo):
+    data, edge = magnitudes(decay(FOUR, DISC, 60), 0.025), DISC & (X > 0.3)
+    data[edge, echo] = 0
+    maps = sp.fit(FOUR, data, labels=DISC, pool=True, as_named=True)
+    assert regions(maps, "T2")[0]["mean_signal"] == pytest.approx(60, rel=0.005)
+    assert good(maps, edge) > 0.99
+    assert abs(bias(maps, 60, edge)) < 0.01
+
+
+def test_a_mean_signal_keeps_the_voxels_that_have_a_clipped_sample():
+    data = magnitudes(decay(FOUR, np.where(X < 0, 1000, 700), np.where(X < 0, 80, 30)), 10)
+    clipped = sp.fit(FOUR, np.ma.masked_greater(data, 940), labels=DISC, as_named=True)
+    exact, _ = curve_fit(lambda te, s, t: s * np.exp(-te / t), [10, 40, 80], data[DISC].mean(axis=0)[1:], (900, 40))
+    assert regions(clipped, "T2")[0]["mean_signal"] == pytest.approx(exact[1], rel=2e-3)

@@ -174,3 +174,34 @@ def test_the_command_writes_the_noise_the_misfit_and_the_coils(command):
     loaded = sp.load_maps("maps")
     assert loaded.noise.coils == summary["coils"]
     np.testing.assert_array_equal(np.isfinite(loaded["misfit"]), loaded.status == 0)
+
+
+@pytest.mark.parametrize("sigma", [25, 5])
+@pytest.mark.parametrize("scan", [FOUR, PLAN], ids=lambda scan: str(scan.count))
+def test_a_dim_fluid_in_an_image_without_air_is_not_taken_for_air(scan, sigma):
+    fluid = RADIUS < 0.3
+    maps = fit(scan, magnitudes(decay(scan, np.where(fluid, 250, 1000), np.where(fluid, 1000, 60)), sigma))
+    assert maps.noise.coils is None
+    assert maps.sigma == pytest.approx([sigma], rel=0.05)
+    assert abs(bias(maps, 60, ~fluid)) < 0.005
+
+
+@pytest.mark.parametrize("air", [0, 0.2, 1])
+def test_an_echo_that_is_clipped_in_all_the_tissue_leaves_the_others_to_show_the_noise(air):
+    data = magnitudes(decay(FOUR, 4500 * DISC, 40), 50) * np.where(DISC, 1, air)[..., None]
+    check(fit(FOUR, np.ma.masked_greater(data, 4095)), 40, 50, DISC, ~DISC)
+
+
+def test_a_few_bright_voxels_of_air_do_not_outvote_the_rest():
+    assert fit(FOUR, magnitudes(decay(FOUR, 0 * X, 40), 25)).sigma == pytest.approx([25], rel=0.03)
+
+
+@pytest.mark.parametrize("fill", [1, -9999, 1e20])
+def test_a_background_of_one_value_is_no_data(fill):
+    data = np.where(DISC[..., None], magnitudes(decay(FOUR, 1000 * DISC, 40), 25), fill)
+    check(fit(FOUR, data, mask=DISC), 40, 25, DISC, ~DISC)
+
+
+def test_a_noise_region_of_integers():
+    data = magnitudes(decay(FOUR, 2000 * DISC, 40), 100).round().astype("int16")
+    assert fit(FOUR, data, noise_roi=RADIUS > 0.8).sigma == pytest.approx([100], rel=0.02)

@@ -51,3 +51,11 @@ def test_pooling_averages_a_known_map_with_the_data():
 def test_pooling_needs_an_image_and_its_noise(data, cause):
     with pytest.raises(sp.InputError, match=cause):
         sp.fit(FOUR, data, pool=True)
+
+
+def test_each_slice_keeps_its_own_times():
+    ti = np.array([100, 400, 900, 3000]) + 100 * np.arange(4)[:, None]
+    data = 100 * (1 - 2 * np.exp(-ti / 1200)) + np.random.default_rng(0).normal(0, 2, (16, 16, 4, 4))
+    maps = sp.fit(sp.Scan("t1-ir", ti=ti), data, pool=True, known={"efficiency": 1}, as_named=True)
+    assert coverage(maps, 1200) > 0.88
+    assert np.median(maps["T1"], axis=(0, 1)) == pytest.approx([1200] * 4, rel=0.01)

@@ -5,6 +5,9 @@ from typing import TypeGuard
 
 from spinplan.base.errors import choose
 
+#: The Hz that one µT turns the protons of water at.
+HZ_PER_MICROTESLA = 42.576
+
 # Each family holds units of one dimension, with their size in a common unit.
 _FAMILIES: tuple[dict[str, float], ...] = (
     {"s": 1e6, "ms": 1e3, "us": 1.0, "min": 6e7},

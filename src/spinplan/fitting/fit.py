@@ -38,6 +38,7 @@ def fit_array(given: Scan, data: ArrayLike, options: FitOptions) -> Maps:
         problem = noise.sample.with_amplitudes(problem)
 
     solved = solve(problem, voxels, source, estimator, options.seed, screen=True)
+    voxels = voxels.without_zeros(solved.filled_in)
     dim = dim_voxels(voxels, noise.sample.tissue) if noise.level.source == UNKNOWN else None
     threshold, widening = options.threshold or {}, noise.level.widening
     residuals = mean_residuals(solved, voxels, solved.estimates.status, scan, measurements)

@@ -181,6 +181,17 @@ class Maps(Mapping[str, np.ndarray]):
                 rows[-1][labelled(f"{name}_sd", self.unit(name))] = self.sd[name][index]
         return rows
 
+    def is_kept(self, where: tuple[np.ndarray, ...] | bool) -> np.ndarray:
+        """Which samples (voxels, channels, measurements) were fitted, of the voxels with these indices."""
+        assert self.means is not None, "Maps that were loaded do not know."
+        voxels = self.means.voxels
+        flat = np.ravel_multi_index(where, voxels.grid, order=voxels.order) if isinstance(where, tuple) else [0]
+        kept = np.tile(~self.is_excluded, (np.size(flat), self.scan.channels, 1))
+        if voxels.kept is not None:
+            is_whole_scan = voxels.kept.shape[2] == self.scan.count
+            kept[..., slice(None) if is_whole_scan else ~self.is_excluded] = voxels.kept[flat]
+        return kept
+
     def noise_options(self, where: Where = ...) -> dict[str, Any]:
         """The options that give another fit of the voxels at `where` the noise of this one."""
         noise = replace(self.noise, coils=self.noise.coils or 1) if self.noise.has_floor else self.noise

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from spinplan.declaration.model import SLICE
 from spinplan.fitting.estimators import NLS
 from spinplan.fitting.finishing import FlatMaps, finished
 from spinplan.fitting.input_function.source import ResolvedInput
@@ -17,6 +19,24 @@ from spinplan.noise import Noise, Rician
 
 #: Signals, in units of sigma, at which the variance of a magnitude is tabulated. Beyond them it is 1.
 _SIGNALS = np.concatenate([[0], np.geomspace(0.05, 200, 200)])
+#: A sample is part of a mean only if this share of the voxels has it. Those that lack it are often the brightest.
+_NEARLY_ALL = 0.97
+
+
+class Averaged(NamedTuple):
+    """What is averaged of each voxel, or the means of that.
+
+    Attributes:
+        data: (voxels, channels, measurements), with zero for a sample that is left out.
+        kept: In that shape, 1 for a sample that is kept; None if all are.
+        known: The known maps.
+        variance: The square of the relative sigma.
+    """
+
+    data: np.ndarray
+    kept: np.ndarray | None
+    known: dict[str, np.ndarray]
+    variance: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -44,24 +64,22 @@ class MeanFitter:
         """The number of neighbouring voxels that share one draw of noise."""
         return noise_sharing(self.voxels, self.problem)
 
-    @cached_property
-    def used(self) -> np.ndarray:
-        """The samples (channels, measurements) that are not left out everywhere."""
-        kept = self.voxels.kept
-        return np.ones(self.voxels.data.shape[1:], bool) if kept is None else np.asarray(kept.any(axis=0))
-
     def columns(self, which: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        """All that is to be averaged of some voxels, (voxels, columns); and which voxels have it all.
-
-        The columns are the samples, each known map, and the square of the relative sigma.
-        """
+        """All that is to be averaged of some voxels, as (voxels, columns); and which voxels hold data."""
         block = self.voxels.take(which).seen_by(self.problem.noise)
-        variance = block.sigmas(np.ones(1)) ** 2
-        columns = np.column_stack([block.data.reshape(len(block), -1), *block.known.values(), variance])
-        is_whole = np.isfinite(columns).all(axis=1) & block.data.any(axis=(1, 2))
-        if block.kept is not None:
-            is_whole &= (block.kept | ~self.used).all(axis=(1, 2))
-        return np.where(is_whole[:, None], columns, 0), is_whole
+        parts = [block.sigmas(np.ones(1)) ** 2, *block.known.values(), block.data.reshape(len(block), -1)]
+        if self.voxels.kept is not None:
+            parts.append(self.voxels.kept[which].reshape(len(block), -1))
+        columns = np.column_stack(parts)
+        has_data = np.isfinite(columns).all(axis=1) & block.data.any(axis=(1, 2))
+        return np.where(has_data[:, None], columns, 0), has_data
+
+    def unpacked(self, columns: np.ndarray) -> Averaged:
+        """The parts of `columns`, or of their means."""
+        variance, *known = columns[:, : 1 + len(self.voxels.known)].T
+        samples = columns[:, 1 + len(known) :].reshape(len(columns), -1, *self.voxels.data.shape[1:])
+        share = samples[:, 1] if samples.shape[1] > 1 else None
+        return Averaged(samples[:, 0], share, dict(zip(self.voxels.known, known, strict=True)), variance)
 
     def fit(self, means: np.ndarray, counts: np.ndarray, threshold: Mapping[str, float] | None = None) -> FlatMaps:
         """Fit means of the `columns`, each over so many voxels."""
@@ -77,9 +95,12 @@ class MeanFitter:
         return whole
 
     def _as_voxels(self, means: np.ndarray, counts: np.ndarray, nominal: float) -> tuple[FitProblem, Voxels]:
-        problem, names = self.problem, list(self.voxels.known)
-        data = means[:, : self.used.size].reshape(-1, *self.used.shape)
-        relative = np.sqrt(means[:, -1])
+        problem, (data, share, known, variance) = self.problem, self.unpacked(means)
+        relative = np.sqrt(variance)
+        if share is not None:
+            data = data / np.maximum(share, _NEARLY_ALL)
+        if SLICE in known:
+            known[SLICE] = known[SLICE].round()
         if problem.noise.has_floor:
             sigma = relative[:, None, None] * problem.sigma[:, None]
             floor = problem.noise.dimensions * (nominal / counts[:, None, None] - 1)
@@ -87,9 +108,9 @@ class MeanFitter:
             problem = replace(problem, noise=replace(problem.noise, coils=nominal * (problem.noise.coils or 1)))
         return problem, Voxels(
             data=data,
-            known=dict(zip(names, means[:, self.used.size : -1].T.astype(np.float32), strict=True)),
+            known={name: values.astype(np.float32) for name, values in known.items()},
             relative_sigma=(relative / np.sqrt(counts)).astype(np.float32),
-            kept=None if self.used.all() else np.broadcast_to(self.used, data.shape),
+            kept=None if share is None else share >= _NEARLY_ALL,
         )
 
 

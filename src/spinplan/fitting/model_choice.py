@@ -94,7 +94,7 @@ def choose_by_voxel(first: Maps, second: Maps, data: np.ndarray) -> ModelChoice:
     """The choice between two fits of `data` under the same noise."""
     if first.sigma is None:
         raise InputError("The data cannot show its noise level, so no model can be chosen. Give `sigma`.")
-    evidence = _deviance(first, data) - _deviance(second, data)
+    evidence = _deviance(first, second, data) - _deviance(second, first, data)
     extra = len(second.bounds) - len(first.bounds)
     margin = chdtri(max(abs(extra), 1), FALSE_CHOICE)
     has_first, has_second = first.status == Status.OK, second.status == Status.OK
@@ -109,8 +109,11 @@ def choose_by_voxel(first: Maps, second: Maps, data: np.ndarray) -> ModelChoice:
     return ModelChoice(models=models, choice=choice.astype(np.uint8), evidence=evidence.astype(np.float32))
 
 
-def _deviance(maps: Maps, data: np.ndarray) -> np.ndarray:
-    """−2 log likelihood of each voxel, up to a constant that the model does not change; NaN without an estimate."""
+def _deviance(maps: Maps, other: Maps, data: np.ndarray) -> np.ndarray:
+    """−2 log likelihood of each voxel, up to a constant that the model does not change; NaN without an estimate.
+
+    It counts the samples that the `other` fit kept too.
+    """
     scan, grid = maps.scan, maps.status.shape
     deviance = np.full(grid, np.nan)
     good = np.flatnonzero(maps.status == Status.OK)
@@ -118,7 +121,7 @@ def _deviance(maps: Maps, data: np.ndarray) -> np.ndarray:
     for start in range(0, len(good), _BLOCK):
         where = np.unravel_index(good[start : start + _BLOCK], grid) if grid else True
         shape = (-1, scan.channels, scan.count)
-        kept = ~np.ma.getmaskarray(data[where]).reshape(shape) & ~maps.is_excluded
+        kept = maps.is_kept(where) & other.is_kept(where)
         sigma = maps.sigma_at(where)
         measured = Voxels(np.where(kept, np.asarray(data)[where].reshape(shape), 0) / sigma).seen_by(maps.noise)
         curves = np.where(kept, maps.curves(where), 0) / sigma

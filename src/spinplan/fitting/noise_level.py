@@ -1,5 +1,6 @@
 """The noise level and the number of coils, from the data itself."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,15 +11,17 @@ from spinplan.base.threads import one_blas_thread
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxel_sample import SampleFit, VoxelSample
 from spinplan.fitting.voxels import Voxels
-from spinplan.imaging.noise_map.air import GHOSTS, Air, find_air
-from spinplan.imaging.noise_map.survey import NoiseMap, PilotFits, Survey
+from spinplan.imaging.noise_map.air import WITH_GHOSTS, Air, Likeness, find_air
+from spinplan.imaging.noise_map.survey import NoiseMap, Pilot, PilotFits, Survey
 from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.noise import Gaussian, Rician
 
 #: No array has more coils that count. Air that is smoother still has been denoised.
 _MOST_COILS = 64
-#: A projection on a few components bends the flat curve of air by up to this share of its power.
-_BENT = 0.75
+#: A projection on a few components bends the flat curve of air. Smoothing leaves it flat and dark, unlike any fluid.
+_PROJECTED, _SMOOTHED = Likeness(unevenness=0.75, dim=0.25), Likeness(unevenness=0.03, dim=0.03)
+#: A measurement shows the noise if it is kept in this share of the signal. The voxels that lack it are then left out.
+_MOSTLY_KEPT = 0.8
 #: Curves that the model follows this closely were simulated without noise.
 _EXACT = 1e-3
 
@@ -57,7 +60,13 @@ class Measured(NamedTuple):
 def count_coils(sample: VoxelSample) -> float:
     """The number of coils that the air of a magnitude image shows; 1 without air."""
     air = _air(sample.everywhere)
-    return 1 if air is None or air.coils > _MOST_COILS else round(air.coils, 2)
+    if air is None or not 1 < air.coils <= _MOST_COILS:
+        return 1
+    coils = round(air.coils, 2)
+    kind = sample.under(Rician(coils=coils), magnitude=True)
+    voxels, survey = _surveyed(sample.voxels, kind)
+    with one_blas_thread():
+        return coils if survey.bears_out_coils(_pilot(sample, kind, voxels)) else 1
 
 
 def measure_noise(sample: VoxelSample, kind: FitProblem, source: str | None = None) -> Measured:
@@ -69,15 +78,15 @@ def measure_noise(sample: VoxelSample, kind: FitProblem, source: str | None = No
     else:
         kind = sample.under(Gaussian(), magnitude=False)
     voxels, survey = _surveyed(sample.voxels, kind)
-    pilot = partial(_least_squares, sample, kind, voxels) if sources.model and kind.freedom > 0 else None
+    pilot = _pilot(sample, kind, voxels) if sources.model else None
     with one_blas_thread():
         found = survey.measure(pilot, tissue=sources.tissue, air=sources.air)
     if found is None and source is not None:
         raise InputError(f"This data cannot show its noise level by {source}. Give `sigma` or `noise_roi`.")
 
     if found is not None and found.is_rounding:
-        return _denoised(sample, kind, _air(sample.everywhere, _BENT))
-    if kind.magnitude and (air := _air(sample.everywhere)) and air.coils > max(_MOST_COILS, 2 * coils):
+        return _denoised(sample, kind, _air(sample.everywhere, _PROJECTED))
+    if kind.magnitude and (air := _air(sample.everywhere, _SMOOTHED)) and air.coils > max(_MOST_COILS, 2 * coils):
         return _denoised(sample, kind, air)
     return Measured(found)
 
@@ -104,18 +113,31 @@ def _surveyed(voxels: Voxels, kind: FitProblem) -> tuple[Voxels, Survey]:
     """Tiles of the image."""
     tiles = Tiles.of(voxels.unflatten(voxels.data) if voxels.grid else voxels.data)
     chosen = voxels.take(tiles.flat(voxels.order)).seen_by(kind.noise)
+    used = _used(chosen)
     data = chosen.data if chosen.kept is None else np.where(chosen.kept, chosen.data, np.nan)
-    survey = Survey.of(data[..., _used(chosen)], tiles, kind.noise)
+    survey = Survey.of(data[..., used], tiles, kind.noise)
+    if chosen.kept is not None:
+        chosen = replace(chosen, kept=chosen.kept & used)
     return chosen.take(survey.usable), survey
 
 
-def _used(voxels: Voxels) -> np.ndarray | slice:
-    """The measurements that are not left out of all these voxels."""
-    return slice(None) if voxels.kept is None else np.asarray(voxels.kept.any(axis=0).all(axis=0))
+def _used(voxels: Voxels) -> np.ndarray:
+    """Which measurements are kept in most of the signal of these voxels."""
+    if voxels.kept is None:
+        return np.ones(voxels.data.shape[2], bool)
+    size = np.nan_to_num(np.sqrt(voxels.energy().sum(axis=1)), posinf=0)
+    return np.asarray(size @ voxels.kept.all(axis=1) >= _MOSTLY_KEPT * size.sum())
 
 
-def _air(voxels: Voxels, unevenness: float = GHOSTS) -> Air | None:
-    return find_air(np.abs(voxels.data[..., _used(voxels)]), unevenness)
+def _air(voxels: Voxels, likeness: Likeness = WITH_GHOSTS) -> Air | None:
+    sizes = np.abs(voxels.data[..., _used(voxels)])
+    return find_air(sizes, likeness) if sizes.size else None
+
+
+def _pilot(sample: VoxelSample, kind: FitProblem, voxels: Voxels) -> Pilot | None:
+    """Least squares, if that leaves any residuals."""
+    left_out = np.sum(~_used(voxels)) * len(kind.model.fitted_channels)
+    return partial(_least_squares, sample, kind, voxels) if kind.freedom > left_out else None
 
 
 def _least_squares(sample: VoxelSample, kind: FitProblem, voxels: Voxels, which: np.ndarray) -> PilotFits:

@@ -30,20 +30,25 @@ def pool(maps: FlatMaps, fitter: MeanFitter, threshold: Mapping[str, float]) -> 
     if np.isnan(fitter.widening):
         raise InputError("`pool` compares neighbours with the noise, which this data cannot show. Give `sigma`.")
 
-    columns, is_whole = fitter.columns(slice(None))
+    columns, has_data = fitter.columns(slice(None))
     columns = columns.astype(np.float32)
-    is_pooled = is_whole & ~np.isin(maps.status, _WITHOUT_DATA)
+    is_pooled = has_data & ~np.isin(maps.status, _WITHOUT_DATA)
     which = np.flatnonzero(is_pooled)
     if not len(which):
         return "No voxel has a signal to pool."
-    curves = columns[:, : fitter.used.size] / np.repeat(problem.sigma, problem.scan.count).astype(np.float32)
+    own = fitter.unpacked(columns)
+    curves = (own.data / problem.sigma[:, None].astype(np.float32)).reshape(len(columns), -1)
     axes = np.linalg.svd(curves[which[:: len(which) // _SAMPLED + 1]], full_matrices=False)[2]
     features = curves @ axes[: min(len(problem.free) + problem.model.measures_input, _MOST_COMPONENTS)].T
-    # Slices with settings of their own have different curves for the same tissue.
-    kinds = is_whole * (1 + np.nan_to_num(voxels.known.get(SLICE, 0)))
-    image = Neighbourhoods(shape, features, np.where(is_whole, columns[:, -1], 1), kinds)
+    # The same tissue gives another curve in a slice with settings of its own, or where it lacks other samples.
+    kinds = 1 + np.nan_to_num(voxels.known.get(SLICE, 0))
+    if own.kept is not None:
+        lacking = 1 - own.kept.reshape(len(columns), -1)
+        kinds = kinds + lacking @ np.random.default_rng(0).integers(2**40, size=lacking.shape[1]).astype(float)
+    kinds = np.where(has_data, kinds, 0)
+    image = Neighbourhoods(shape, features, np.where(has_data, own.variance, 1), kinds)
     is_near = scipy.ndimage.maximum_filter(is_pooled.reshape(shape), 2 * image.reach + 1).ravel()
-    means, counts = image.pool(columns, which, np.flatnonzero(is_near & is_whole))
+    means, counts = image.pool(columns, which, np.flatnonzero(is_near & has_data))
     maps.put(which, fitter.fit(means, counts, threshold))
     return (
         f"Each voxel was pooled with similar neighbours, worth {np.median(counts):.0f} voxels in the median. "

@@ -19,7 +19,7 @@ def region_statistics(
     maps: Mapping[str, np.ndarray], fitter: MeanFitter | None, labels: np.ndarray, names: Mapping[int, str] | None
 ) -> dict[str, list[RegionStatistics]]:
     """For each map, its statistics under each label. Without a `fitter`, there are no fits of mean signals."""
-    inside = np.nonzero(labels)
+    inside = labels != 0
     tables = {name: region_table(values[inside], labels[inside], names) for name, values in maps.items()}
     if fitter is None:
         return tables
@@ -54,11 +54,11 @@ def _mean_fits(fitter: MeanFitter, labels: np.ndarray) -> tuple[np.ndarray, np.n
     depth = slices.max(initial=0) + 1
     keys, parts = np.unique(parts * depth + slices, return_inverse=True)
 
-    sums, counts = np.zeros((len(keys), fitter.used.size + len(voxels.known) + 1)), np.zeros(len(keys))
+    sums, counts = np.zeros((len(keys), fitter.columns(slice(1))[0].shape[1])), np.zeros(len(keys))
     for first in range(0, len(which), _BLOCK):
-        columns, is_whole = fitter.columns(which[first : first + _BLOCK])
+        columns, has_data = fitter.columns(which[first : first + _BLOCK])
         part = parts[first : first + _BLOCK]
         sums += np.column_stack([np.bincount(part, column, len(keys)) for column in columns.T])
-        counts += np.bincount(part, is_whole, len(keys))
+        counts += np.bincount(part, has_data, len(keys))
     filled = counts > 0
     return found[keys[filled] // depth], counts[filled], fitter.fit(sums[filled] / counts[filled, None], counts[filled])

@@ -19,15 +19,20 @@ from spinplan.noise import Rician
 
 #: Noise does not bring a signal of so many sigma down to exactly zero.
 _FAR_ABOVE_ZERO = 5
+_NONE = np.zeros(0, int)
 
 
 class Solved(NamedTuple):
-    """The estimates of every voxel, what gave them, and what a reader should know."""
+    """The estimates of every voxel, what gave them, and what a reader should know.
+
+    In the voxels `filled_in`, the zeros were no measurements.
+    """
 
     fitter: Fitter
     estimates: Estimates
     input: ResolvedInput
     notes: tuple[str, ...]
+    filled_in: np.ndarray
 
 
 def solve(
@@ -51,18 +56,19 @@ def solve_resolved(resolved: ResolvedInput, voxels: Voxels, estimator: Estimator
         magnitudes = replace(fitter.problem, noise=Rician(), magnitude=True)
         estimates.put(turning, NLS.prepare(magnitudes)(voxels.take(turning)))
         notes += (f"The phase is not consistent in {len(turning):,} voxel(s), so their magnitudes were fitted.",)
-    if screen and not estimator.learns and (filled := _refit_without_filled_in(fitter, voxels, estimates)):
-        notes += (f"In {filled:,} voxel(s), a zero that had been filled in among strong samples was left out.",)
-    return Solved(fitter, estimates, resolved, notes)
+    filled = _refit_without_filled_in(fitter, voxels, estimates) if screen and not estimator.learns else _NONE
+    if len(filled):
+        notes += (f"In {len(filled):,} voxel(s), a zero that had been filled in among strong samples was left out.",)
+    return Solved(fitter, estimates, resolved, notes, filled)
 
 
-def _refit_without_filled_in(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> int:
-    """Mend the voxels in which an exact zero lies far below what their other samples say, and count them.
+def _refit_without_filled_in(fitter: Fitter, voxels: Voxels, estimates: Estimates) -> np.ndarray:
+    """Mend the voxels in which an exact zero lies far below what their other samples say, and give their indices.
 
     Scanners and registration write zero where a measurement did not reach. So does rounding, near the floor.
     """
     if voxels.data.all():
-        return 0
+        return _NONE
     is_zero = voxels.data == 0
     which = np.flatnonzero(is_zero.any(axis=(1, 2)) & ~is_zero.all(axis=(1, 2)))
     which = which[~np.isin(estimates.status[which], (Status.OUTSIDE_MASK, Status.INVALID_DATA))]
@@ -72,13 +78,13 @@ def _refit_without_filled_in(fitter: Fitter, voxels: Voxels, estimates: Estimate
     is_strong = (abs(block.data) > _FAR_ABOVE_ZERO * sigma).any(axis=2, keepdims=True)
     chosen = (is_suspect & is_strong).any(axis=(1, 2))
     if not chosen.any():
-        return 0
+        return _NONE
     which, block, is_suspect, sigma = which[chosen], block.take(chosen), is_suspect[chosen], sigma[chosen]
     without = fitter(replace(block, kept=block.data != 0))
     expected = abs(np.moveaxis(SampleFit.of(fitter, replace(block, kept=None), without).signal, -1, 0))
     is_filled = (is_suspect & (expected > _FAR_ABOVE_ZERO * sigma)).any(axis=(1, 2))
     estimates.put(which[is_filled], without.take(is_filled))
-    return int(is_filled.sum())
+    return np.asarray(which[is_filled])
 
 
 def _slice_by_slice(problem: FitProblem, voxels: Voxels, screen: bool) -> Estimates:

@@ -127,6 +127,14 @@ class Voxels:
             return np.broadcast_to(np.float32(typical), self.grid)
         return self.unflatten(self.relative_sigma * np.float32(typical))
 
+    def without_zeros(self, which: np.ndarray) -> "Voxels":
+        """These voxels, with the exact zeros of some left out."""
+        if not len(which):
+            return self
+        kept = np.ones_like(self.data, bool) if self.kept is None else self.kept.copy()
+        kept[which] &= self.data[which] != 0
+        return replace(self, kept=kept)
+
     def usable(self) -> "Voxels":
         """The voxels that hold finite data, not all zero, and finite known values."""
         energy = self.energy().sum(axis=1)

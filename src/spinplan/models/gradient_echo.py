@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import Array
+from spinplan.base.units import HZ_PER_MICROTESLA
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.declaration.refinement import Refinement
@@ -15,7 +16,7 @@ from spinplan.noise import Rician
 TissueT2star = Annotated[Array, Parameter("ms", bounds=(0.05, 2000), typical=(10, 60))]
 
 #: Radians in a millisecond, for one tesla and one part in a million.
-_PRECESSION = 2 * np.pi * 42.577e-3
+_PRECESSION = 2 * np.pi * HZ_PER_MICROTESLA / 1000
 #: The spectra of fat that are in common use: each peak's shift from water in ppm, and its share.
 _SPECTRA = {
     "one-peak": [[-3.4] * 6, [1, 0, 0, 0, 0, 0]],

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spinplan.base.errors import InputError
+from spinplan.base.units import HZ_PER_MICROTESLA
 
-#: The Hz that one µT of B1 turns protons at.
-HZ_PER_MICROTESLA = 42.576
 #: The ms that the readout's excitation takes, unless the scanner's limits stretch it.
 EXCITATION = 1.0
 #: The paper's readout: its lines in a shot, and its flip angle in degrees.

@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from spinplan.imaging.noise_map.air import rounding_step
-from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components
+from spinplan.imaging.noise_map.air import find_air, holds_data, rounding_step
+from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components, Tally
 from spinplan.imaging.noise_map.field import Cells, Lattice, merged
 from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.noise import Noise
@@ -23,6 +23,8 @@ from spinplan.noise import Noise
 _MANY, _MOST_MEASUREMENTS = 12, 32
 #: A voxel is air unless noise alone has so much energy with this probability or less.
 _AIR = 1e-3
+#: Those with up to twice that energy are air too, if they are so few that its own tail explains them.
+_TAIL_REACH, _TAIL_SHARE = 2, 5 * _AIR
 #: A channel is faint in tissue with under so many times the power that it has in air.
 _FAINT = 2
 #: The estimate depends on how near the floor the data is, and that on the estimate. It gets at most so many
@@ -97,7 +99,7 @@ class Survey:
     @classmethod
     def of(cls, data: np.ndarray, tiles: Tiles, noise: Noise) -> "Survey":
         """A survey of those of the tiles' voxels that hold data."""
-        usable = np.flatnonzero(np.isfinite(data).all(axis=(1, 2)) & data.any(axis=(1, 2)))
+        usable = np.flatnonzero(holds_data(data))
         return cls(data[usable].astype(float), tiles.take(usable), noise, usable)
 
     def measure(self, pilot: Pilot | None, *, tissue: bool = True, air: bool = True) -> NoiseMap | None:
@@ -107,7 +109,26 @@ class Survey:
         first = self._first_look
         if first is not None and first.is_rounding:
             return first
-        is_air = self._is_air(first)
+        return self._settled(self._channels(pilot, self._is_air(first), tissue, air))
+
+    def bears_out_coils(self, pilot: Pilot | None) -> bool:
+        """Whether the floor that these coils give the air asks for no more noise than the tissue beside it has.
+
+        A dim tissue that hardly decays looks like the air of many coils, but of twice the variance.
+        """
+        air = find_air(abs(self.data))
+        if air is None:
+            return True
+        power = (self.data**2).mean(axis=2)
+        is_air = np.broadcast_to((power < _FAINT * air.power).all(axis=1, keepdims=True), power.shape)
+        excesses = []
+        for index, channel in enumerate(self._channels(pilot, is_air, tissue=True, air=False)):
+            if channel.tissue and (tissue := self._rounds([channel], self._sharing(channel))[0]).weight.any():
+                floor = Tally(air.members, power[air.members, index] / self.noise.dimensions, np.ones(len(air.members)))
+                excesses.append(_excess(self._lattice.cells([floor], 1), tissue))
+        return not excesses or bool(min(excesses) < np.log(2) / 2)
+
+    def _channels(self, pilot: Pilot | None, is_air: np.ndarray, tissue: bool, air: bool) -> list[_Channel]:
         wants_model = self.data.shape[2] < _MANY or (~is_air).any(axis=1).sum() < GROUP
         curves = self._fitted(pilot, is_air) if pilot and tissue and wants_model else None
         channels = []
@@ -115,7 +136,7 @@ class Survey:
             shows_noise = tissue and not (air and self._is_faint(channel, empty))
             in_tissue = self._tissue(channel, np.flatnonzero(~empty), curves) if shows_noise else []
             channels.append(_Channel(in_tissue, self._plain(channel, np.flatnonzero(empty)) if air else []))
-        return self._settled(channels)
+        return channels
 
     @cached_property
     def _lattice(self) -> Lattice:
@@ -147,8 +168,11 @@ class Survey:
             return np.zeros(self.data.shape[:2], bool)
         relative = 1 if found.relative is None else found.relative.ravel()[self._lattice.cell, None]
         most = chdtri(self.noise.dimensions * self.data.shape[2], _AIR)
-        is_dark = np.einsum("vck,vck->vc", self.data, self.data) < most * (found.sigma * relative) ** 2
-        return np.broadcast_to(is_dark.all(axis=1, keepdims=True), is_dark.shape)
+        energy = np.einsum("vck,vck->vc", self.data, self.data) / np.maximum(found.sigma * relative, 1e-150) ** 2
+        is_air, is_near = ((energy < limit).all(axis=1) for limit in (most, _TAIL_REACH * most))
+        if (is_near & ~is_air).sum() < _TAIL_SHARE * is_air.sum():
+            is_air = is_near
+        return np.broadcast_to(is_air[:, None], energy.shape)
 
     def _is_faint(self, channel: int, empty: np.ndarray) -> bool:
         """Whether one of several channels is so near its floor in the tissue that only the air tells the two apart."""
@@ -185,27 +209,33 @@ class Survey:
         if not told:
             return None
         sharing = self._sharing(channels[told[-1]])
-        sigma: list[np.ndarray | None] = [None] * len(told)
-        levels = np.full(len(told), np.inf)
-        for _ in range(_ROUNDS if self.noise.has_floor else 1):
-            cells = [self._cells(channels[index], each, sharing) for index, each in zip(told, sigma, strict=True)]
-            if not all(each.weight.any() for each in cells):  # Exact data leaves exact zeros.
-                return NoiseMap(np.zeros(len(channels)), None, self._lattice, 0, 1, is_rounding=True)
-            last, levels = levels, np.array([np.average(each.logarithm, weights=each.weight) for each in cells])
-            pooled = merged(Cells(each.logarithm - x, each.weight) for each, x in zip(cells, levels, strict=True))
-            local = pooled.smoothed(_ROUGH_WIDTH).ravel()[self._lattice.cell]
-            sigma = [np.exp((level + local) / 2) for level in levels]
-            if abs(levels - last).max() < _SETTLED:
-                break
-
-        width = width or pooled.best_width()
-        field = pooled.smoothed(width)
+        cells = self._rounds([channels[index] for index in told], sharing)
+        if not all(each.weight.any() for each in cells):  # Exact data leaves exact zeros.
+            return NoiseMap(np.zeros(len(channels)), None, self._lattice, 0, 1, is_rounding=True)
+        levels, shape = _levels_and_shape(cells)
+        width = width or shape.best_width()
+        field = shape.smoothed(width)
         at_the_signal = np.average(field.ravel()[self._lattice.cell], weights=self._sizes)
         relative = np.exp((field - at_the_signal) / 2) if np.isfinite(width) else None
         # A channel that shows nothing, as one that is read as the input, is taken to be as noisy as the next.
         typical = np.exp((np.interp(np.arange(len(channels)), told, levels) + at_the_signal) / 2)
         freedom = min(each.freedom for each in cells)
         return NoiseMap(typical, relative, self._lattice, freedom, sharing, typical[-1] <= self._resolution)
+
+    def _rounds(self, channels: Sequence[_Channel], sharing: float) -> list[Cells]:
+        """The cells of each channel, once they agree with the sigma that their floor was judged by."""
+        sigma: list[np.ndarray | None] = [None] * len(channels)
+        last = np.full(len(channels), np.inf)
+        for _ in range(_ROUNDS):
+            cells = [self._cells(channel, each, sharing) for channel, each in zip(channels, sigma, strict=True)]
+            if not self.noise.has_floor or not all(each.weight.any() for each in cells):
+                break
+            levels, shape = _levels_and_shape(cells)
+            if abs(levels - last).max() < _SETTLED:
+                break
+            local = shape.smoothed(_ROUGH_WIDTH).ravel()[self._lattice.cell]
+            last, sigma = levels, [np.exp((level + local) / 2) for level in levels]
+        return cells
 
     def _sharing(self, channel: _Channel) -> float:
         (groups,) = channel.tissue or channel.air
@@ -222,16 +252,25 @@ class Survey:
         return merged([tissue, _unless_suppressed(of(channel.air), tissue)])
 
 
+def _excess(air: Cells, tissue: Cells) -> float:
+    """The logarithm of the variance in air, less that in the tissue beside it."""
+    weight = 1 / (1 / np.maximum(air.weight, 1e-300) + 1 / tissue.near())
+    return float(np.average(air.logarithm - tissue.smoothed(1), weights=weight))
+
+
+def _levels_and_shape(channels: Sequence[Cells]) -> tuple[np.ndarray, Cells]:
+    """The mean logarithm of each channel, and what the cells of all add to that."""
+    levels = np.array([np.average(each.logarithm, weights=each.weight) for each in channels])
+    return levels, merged(Cells(each.logarithm - x, each.weight) for each, x in zip(channels, levels, strict=True))
+
+
 def _unless_suppressed(air: Cells, tissue: Cells) -> Cells:
     """If air is clearly quieter than the tissue beside it, only those of its cells that are noisier."""
     if not air.weight.any() or not tissue.weight.any():
         return air
-    beside = tissue.smoothed(1)
-    weight = 1 / (1 / np.maximum(air.weight, 1e-300) + 1 / tissue.near())
-    difference = np.average(air.logarithm - beside, weights=weight)
     error = np.sqrt(1 / air.weight.sum() + 1 / tissue.weight.sum())
-    is_suppressed = difference + _BEYOND_CHANCE * error < 2 * np.log(_SUPPRESSED)
-    return air.only(air.logarithm > beside) if is_suppressed else air
+    is_suppressed = _excess(air, tissue) + _BEYOND_CHANCE * error < 2 * np.log(_SUPPRESSED)
+    return air.only(air.logarithm > tissue.smoothed(1)) if is_suppressed else air
 
 
 def _order_by_shape(curves: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ _MOST_IN_A_LIST = 2**14
 _CANDIDATES = 3
 #: Neighbours that share more of their noise than this cannot be told from a smooth signal within a tile.
 _MOST_CORRELATION = 0.65
+#: The sharing depends on how much correlation was lost, and that on the sharing. It settles in so many rounds.
+_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Tiles:
             if len(agreement) > SIDE**2:
                 correlations.append(_correlation(agreement.mean(), noise.shape[1]))
         sharing = 1.0
-        for _ in range(3):
+        for _ in range(_ROUNDS):
             lost = (1 + len(self.plane)) * sharing / SIDE**2
             sharing = np.prod(1 + 2 * np.clip(lost + (1 - lost) * np.array(correlations), 0, _MOST_CORRELATION))
         return float(sharing)

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pypulseq as pp
 
+from spinplan.base.units import HZ_PER_MICROTESLA
 from spinplan.io.sequences.definitions import definitions_of
 from spinplan.io.sequences.gradient_echo import GradientEcho, centre_out, scanner_limits
 from spinplan.io.sequences.protocol import Protocol, raster_above
 from spinplan.io.sequences.shot import Shot, TimedBlock, microseconds
 from spinplan.io.sequences.waveforms import waveforms_of
 from spinplan.models.preparations import RESET, timeline
-from spinplan.planning.rf_limits import HZ_PER_MICROTESLA, RESET_SLOWING
+from spinplan.planning.rf_limits import RESET_SLOWING
 
 #: The readouts without RF that open the scan. They give the noise of the coils to about 1%.
 _NOISE_LINES = 16

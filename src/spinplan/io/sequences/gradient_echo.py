@@ -8,11 +8,12 @@ import numpy as np
 import pypulseq as pp
 
 from spinplan.base.errors import InputError
+from spinplan.base.units import HZ_PER_MICROTESLA
 from spinplan.io.sequences.definitions import OVERSAMPLING
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.io.sequences.protocol import raster_above
 from spinplan.io.sequences.shot import Event, TimedBlock
-from spinplan.planning.rf_limits import EXCITATION, HZ_PER_MICROTESLA, SLAB_SHARPNESS, SLICE_SHARPNESS
+from spinplan.planning.rf_limits import EXCITATION, SLAB_SHARPNESS, SLICE_SHARPNESS
 
 #: Files hold six digits, so gradients stay this far within a limit.
 _MARGIN = 0.999

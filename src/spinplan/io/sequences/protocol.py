@@ -9,13 +9,13 @@ import numpy as np
 from spinplan.base.errors import InputError, choose
 from spinplan.base.limits import Limit
 from spinplan.base.text import joined
-from spinplan.base.units import factor
+from spinplan.base.units import HZ_PER_MICROTESLA, factor
 from spinplan.core.scan import Scan
 from spinplan.declaration.model import Model, SequencePart
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.models import MODELS, preparations
 from spinplan.models.preparations import Preparation, Pulse
-from spinplan.planning.rf_limits import HZ_PER_MICROTESLA, LINES
+from spinplan.planning.rf_limits import LINES
 
 #: Blocks and gradients last a multiple of so many µs on every scanner that runs Pulseq.
 RASTER = 10

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from spinplan.base.units import HZ_PER_MICROTESLA
 from spinplan.io.sequences.shot import Event, TimedBlock
-from spinplan.planning.rf_limits import HZ_PER_MICROTESLA
 
 _CHANNELS = {
     "rf": "B1 (µT)",
