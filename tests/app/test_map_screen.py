@@ -124,6 +124,22 @@ def test_a_region_becomes_the_pilot(mapping, ramp, run):
     assert mapping.part("plan headline").inner_text() == summary["headline"]
     row = mapping.row("plan tables", "designed", "Mean relative error")
     assert row["T1rho SD"] == percent(summary["relative_sd"]["T1rho"])
+    mapping.type("Present tsl (ms)", "1, 10, 30")
+    present = run(mapping.design("--set tsl=1,10,30")[1])
+    assert (
+        f"RMS error in T1rho of {percent(present['predicted']['T1rho']['rms'])}" in mapping.part("verdict").inner_text()
+    )
+
+
+def test_a_plan_gives_the_settings(mapping, ramp, run):
+    run("spinplan design t1rho --count 8 --no-repeats --vary tsl=1,5,10,20,30,40,47,55 -o eight")
+    mapping.choose_model("t1rho")
+    mapping.unfold("A plan, a mask, labels, anatomy")
+    mapping.type("A plan that gives the settings", "eight")
+    mapping.type("Folder or file", "ramp/data.npy")
+    mapping.press("Fit")
+    wait_for_viewer(mapping)
+    assert number(run(commands(mapping)[-1])["maps"]["T1rho"]["median"]) in mapping.part("map headline").inner_text()
 
 
 def test_faults_stand_beside_their_cause(mapping, ramp, server):

@@ -38,6 +38,10 @@ def test_sliders_give_the_design_of_the_command_and_the_python_that_are_shown(kn
     (line,) = knee.design("--prior T1rho=30:70 ")
     summary = run(line)
     assert_agrees(knee, summary)
+    for departure in summary["exposure"].values():
+        shown = knee.row("plan tables", departure["description"], "Exposure")["designed"]
+        assert float(shown.rstrip("%")) == pytest.approx(100 * departure["shift"]["designed"]["T1rho"], abs=0.051)
+    assert summary["exposure"]
     assert 800 < summary["duration"] <= 1000
     assert (
         knee.tab.get_by_label("measurements", exact=True).input_value() == str(len(summary["settings"]["tsl"])) == "5"
@@ -105,6 +109,19 @@ def test_two_tabs_keep_apart_and_a_reload_loses_nothing(knee, open_tab):
     knee.tab.reload()
     assert (knee.design("--snr 20 "), knee.part("plan tables").inner_text()) == (lines, tables)
     assert knee.tab.get_by_label("Present tsl (ms)").input_value() == "1, 20, 40"
+
+
+def test_a_duplicated_tab_starts_alike_and_then_goes_its_own_way(knee):
+    knee.type("SNR", "20")
+    knee.design("--snr 20 ")
+    with knee.tab.expect_popup() as opened:
+        knee.tab.evaluate("void window.open(location.href)")
+    twin = type(knee)(opened.value)
+    twin.design("--snr 20 ")
+    twin.type("SNR", "80")
+    twin.design("--snr 80 ")
+    knee.tab.reload()
+    assert "--snr 20 " in knee.design("--snr")[0]
 
 
 def test_a_users_model_gets_its_controls(screen, run):

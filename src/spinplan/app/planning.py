@@ -200,8 +200,13 @@ def _answer(model: Spelt, choices: PlanChoices, earlier: Answer | None) -> Answe
 
 
 def _verdict(plan: Plan, present: Evaluation) -> str:
-    now, designed = (percent(each.precision) for each in (present, plan.scored.evaluation))
-    return f"The present protocol has a mean relative SD of {now}; the design, {designed}."
+    both, target = (present, plan.scored.evaluation), plan.assumptions.roles.targets[0]
+    if all(target in each.predicted for each in both):  # A biased protocol can have the least SD and yet be the worst.
+        error, fractions = f"an RMS error in {target}", [each.predicted[target].rms for each in both]
+    else:
+        error, fractions = "a mean relative SD", [each.precision for each in both]
+    now, designed = map(percent, fractions)
+    return f"The present protocol has {error} of {now}; the design, {designed}."
 
 
 def _calls(model: Spelt, choices: PlanChoices, plan: Plan, folder: str, with_present: bool) -> list[Call]:

@@ -30,6 +30,12 @@ _KEPT_SAMPLES = 4096
 #: Every corner of a prior is tried, up to so many. Beyond that, this many are drawn.
 _MOST_CORNERS = 1024
 
+_INPUT_ROLES = {
+    "free": "estimated frame by frame",
+    "parametric": "estimated through its formula",
+    "known": "known to the fit",
+}
+
 
 class Points(NamedTuple):
     """Tissue values, each with one entry a point, and weights that sum to 1."""
@@ -267,7 +273,7 @@ class Assumptions:
 
     def described(self) -> dict[str, str]:
         """The assumptions in words, by parameter, and then the noise."""
-        return self.described_tissue() | {"noise": f"{self.noise.name}, {self.described_level()}"}
+        return self.described_tissue() | {"noise": f"{self.noise.description}, with {self.described_level()}"}
 
     def described_tissue(self) -> dict[str, str]:
         """The tissue, the prior and the role of each parameter, and the right answer, in words."""
@@ -277,7 +283,7 @@ class Assumptions:
             value = prior.described(unit) if isinstance(prior, Distribution) else with_unit(f"{prior:.5g}", unit)
             described[name] = f"{value}, {self._role(name)}"
         if self.roles.input:
-            described[INPUT] = self.roles.input
+            described[INPUT] = _INPUT_ROLES[self.roles.input]
         if self.reference is not None:
             played = self.reference.settings
             listed = [f"{name} = {schedule(played[name])}" for name in self.model.scheduled_settings if name in played]
@@ -309,14 +315,16 @@ class Assumptions:
 
     def _role(self, name: str) -> str:
         if name in self.roles.targets:
-            return "target"
+            return "the target"
         if name not in self.model.parameters:
             return "unknown to the fit"
         if name in self.wrongly_held:
             return f"but the fit holds it at {self.held[name]:.5g}"
         if name in self.told and name in self.ranges:
             return "measured"
-        return "estimated" if name in self.roles.free else "fixed"
+        if name in self.roles.free:
+            return "estimated too"
+        return "known to the fit" if name in self._given else "shapes the simulated input"
 
     @property
     def _given(self) -> list[str]:
