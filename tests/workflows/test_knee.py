@@ -10,6 +10,10 @@ from scipy.optimize import curve_fit
 PAGE = (Path(__file__).parents[2] / "docs/knee.md").read_text(encoding="utf-8")
 
 
+def decay_of_power(time, size, T1rho):
+    return size * np.exp(-2 * time / T1rho)
+
+
 @pytest.mark.long
 def test_the_tutorial_gives_its_table_and_its_plan(data_dir, command):
     Path("knee-t1rho").symlink_to(data_dir / "knee-t1rho")
@@ -21,7 +25,10 @@ def test_the_tutorial_gives_its_table_and_its_plan(data_dir, command):
     for row in (row for row in made["maps"].regions if row["map"] == "T1rho"):
         printed = re.search(rf"\| {row['name']} \| (\d+) \| ([\d.]+) \|", PAGE)
         assert (row["voxels"], row["median"]) == (int(printed[1]), pytest.approx(float(printed[2]), rel=0.02))
-        mean = made["knee"].data[made["labels"] == row["label"]].mean(axis=0)
-        plain = curve_fit(lambda t, size, time: size * np.exp(-t / time), [1, 10, 30, 60], mean, (mean[0], 40))[0][1]
-        assert row["median"] == pytest.approx(plain, rel=0.12)  # SciPy ignores the noise floor, which lengthens it.
-    np.testing.assert_allclose(made["plan"].scan.settings["tsl"], [1, 39, 39, 40], atol=1)
+        maps, inside = made["maps"], made["labels"] == row["label"]
+        floor = maps.noise.dimensions * np.mean(maps["sigma"][inside] ** 2)
+        power = np.mean(made["knee"].data[inside].astype(float) ** 2, axis=0) - floor
+        errors = np.sqrt(power + floor / 2)  # The error of a power grows with its root.
+        fitted = curve_fit(decay_of_power, [1, 10, 30, 60], power, (power[0], 40), errors)[0][1]
+        assert row["mean_signal"] == pytest.approx(fitted, rel=0.05)
+    np.testing.assert_allclose(made["plan"].scan.settings["tsl"], [1, 32, 36, 36], atol=1)

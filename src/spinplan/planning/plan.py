@@ -169,6 +169,7 @@ class Plan:
         context = self.scored.evaluation.context()
         if self.scored.duration:
             context["assumptions"]["duration"] = self._described_duration()
+        chosen = {name: self.scan.model.settings[name].plain(self.scan.settings[name]) for name in self.problem.vary}
         return {
             **context,
             "varied": list(self.problem.vary),
@@ -179,6 +180,7 @@ class Plan:
             "aim": self.aim,
             "cost_of_revealing": self.cost_of_revealing,
             **self.figures(),
+            "settings": self.scan.listed() | chosen,  # Those are listed even at their default.
         }
 
     def figures(self) -> dict[str, Any]:
