@@ -29,10 +29,12 @@ _STOPWATCH = """() => {
     let began = 0;
     addEventListener("keydown", (event) => (began = event.timeStamp), { once: true, capture: true });
     window.lap = new Promise((resolve) => {
-        const look = () => requestAnimationFrame(
-            command() && command() !== before ? () => resolve(performance.now() - began) : look
-        );
-        look();
+        const watcher = new MutationObserver(() => {
+            if (!command() || command() === before) return;
+            watcher.disconnect();
+            requestAnimationFrame(() => requestAnimationFrame(() => resolve(performance.now() - began)));
+        });
+        watcher.observe(document.body, { subtree: true, attributes: true, characterData: true });
     });
 }"""
 

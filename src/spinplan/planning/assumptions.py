@@ -10,6 +10,7 @@ import numpy as np
 
 from spinplan.base.errors import InputError
 from spinplan.base.text import counted, joined, schedule, with_unit
+from spinplan.core.input_function import INPUT_ROLES
 from spinplan.core.priors import Distribution, Normal, Reciprocal, Samples, Uniform
 from spinplan.core.roles import Roles, assign_roles, target_names
 from spinplan.core.scan import Scan
@@ -29,12 +30,6 @@ _SCATTERED = 256
 _KEPT_SAMPLES = 4096
 #: Every corner of a prior is tried, up to so many. Beyond that, this many are drawn.
 _MOST_CORNERS = 1024
-
-_INPUT_ROLES = {
-    "free": "estimated frame by frame",
-    "parametric": "estimated through its formula",
-    "known": "known to the fit",
-}
 
 
 class Points(NamedTuple):
@@ -283,7 +278,7 @@ class Assumptions:
             value = prior.described(unit) if isinstance(prior, Distribution) else with_unit(f"{prior:.5g}", unit)
             described[name] = f"{value}, {self._role(name)}"
         if self.roles.input:
-            described[INPUT] = _INPUT_ROLES[self.roles.input]
+            described[INPUT] = INPUT_ROLES[self.roles.input]
         if self.reference is not None:
             played = self.reference.settings
             listed = [f"{name} = {schedule(played[name])}" for name in self.model.scheduled_settings if name in played]
