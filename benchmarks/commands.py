@@ -19,7 +19,7 @@ COMMANDS = (
     "design t1rho -o plan",
     "design t1rho --criterion msf-mnae --count 5 -o matched",
     "design pyruvate -o flips",
-    "design pyruvate --prior kPL=0.03:0.11 --prior t0=0:8 --prior B1=0.8:1.2",
+    "design pyruvate --prior kPL=0.03:0.11 --prior t0=0:8 --prior B1=0.8:1.2 --measured B1",
     "evaluate plan --estimator nls -o evaluation",
     "export plan -o scanner",
     "export plan --pulseq -o sequence",
