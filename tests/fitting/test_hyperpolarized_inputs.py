@@ -80,6 +80,7 @@ def test_a_late_start_gives_the_right_rate(scan):
     assert "starts after the bolus" in maps.notes[0]
 
 
+@pytest.mark.long
 def test_uneven_frames_and_a_slice_profile():
     times = np.cumsum([0, *[1.5] * 12, *[4] * 7])
     profile = np.exp(-(np.linspace(-1.5, 1.5, 15) ** 2))

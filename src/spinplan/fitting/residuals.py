@@ -10,7 +10,7 @@ from spinplan.core.simulation import predict
 from spinplan.core.status import Status
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.advice import lone_fault, meaning, measurement_name, slopes_of
-from spinplan.fitting.input_function.advice import channel_advice
+from spinplan.fitting.input_function.advice import channel_advice, order_advice
 from spinplan.fitting.solving import Solved
 from spinplan.fitting.voxel_sample import SampleFit
 from spinplan.fitting.voxels import Voxels
@@ -36,7 +36,9 @@ def mean_residuals(
     """The residuals in the shape of the caller's `scan`, of which these `measurements` were fitted."""
     chosen = voxels.sample(_VOXELS, status == Status.OK)
     if not len(chosen):
-        return Residuals(None, (f"{WARNING}No voxel gave an estimate. The status map says why.",))
+        some = voxels.take(voxels.sample(_VOXELS, voxels.mask)).usable()
+        swapped = order_advice(solved.fitter.problem.scan, some.parts())
+        return Residuals(None, (f"{WARNING}No voxel gave an estimate. The status map says why.", *swapped))
     problem, block = solved.fitter.problem, voxels.take(chosen)
     fitted = SampleFit.of(solved.fitter, block, solved.estimates.take(chosen))
     sigma = block.sigmas(problem.sigma).T[:, None]

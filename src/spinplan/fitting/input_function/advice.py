@@ -9,17 +9,24 @@ from spinplan.core.simulation import simulate
 def channel_advice(scan: Scan, data: np.ndarray) -> str:
     """The likely cause of a misfit in `data`, which is (parts, channels, frames, voxels)."""
     model = scan.model
-    seen, usual = (data**2).sum(axis=(0, 3)), simulate(scan, {}).reshape(scan.channels, -1) ** 2
-    if model.input and model.input.through_first_channel and _lag(seen) * _lag(usual) < 0:
-        first, second, *_ = model.channels
-        return (
-            f"The {first} and {second} signals come in each other's turn. Check that the data is in the order "
-            f"{', '.join(model.channels)}."
-        )
+    if swapped := order_advice(scan, data):
+        return swapped[0]
     advice = "Check the settings, and the values that were held."
     if model.input and model.input.alternative:
         advice += f" If the voxels do not share one input function, fit {model.input.alternative}."
     return advice
+
+
+def order_advice(scan: Scan, data: np.ndarray) -> tuple[str, ...]:
+    """A sentence if the first two channels of such `data` follow each other the wrong way round; else none."""
+    model = scan.model
+    if not (model.input and model.input.through_first_channel):
+        return ()
+    seen, usual = (data**2).sum(axis=(0, 3)), simulate(scan, {}).reshape(scan.channels, -1) ** 2
+    if not _lag(seen) * _lag(usual) < 0:
+        return ()
+    order = ", ".join(model.channels)
+    return (f"The first two channels seem to be swapped. Check that the data is in the order {order}.",)
 
 
 def _lag(power: np.ndarray) -> float:
