@@ -140,7 +140,7 @@ def pose(scan: Scan, target: Targets, known: Values, bounds: Bounds, varying: Se
         scan=scan,
         free=tuple(name for name in model.parameters if name in roles.free),
         targets=roles.targets,
-        bounds=bounds,
+        bounds={**scan.basin, **bounds},
         known={**{name: value for name, value in held.items() if value is not None}, **known},
         noise=Gaussian(),
         sigma=np.ones(scan.channels),

@@ -23,7 +23,7 @@ _VOXELS, _STARTS, _BEST_STARTS = 4096, 2048, 3
 _MEASURED = 2
 
 
-class PilotTissue(NamedTuple):
+class PilotBolus(NamedTuple):
     """`maps` of the parameters that differ between voxels, NaN where one is not to be used; and `values` for all."""
 
     maps: dict[str, np.ndarray]
@@ -42,7 +42,7 @@ def first_channel(maps: Maps) -> dict[str, object]:
     return {FIRST_CHANNEL: (weights @ sizes / max(weights.sum(), np.finfo(float).tiny)).tolist()}
 
 
-def pilot_tissue(model: Model, pilot: Maps) -> PilotTissue:
+def pilot_tissue(model: Model, pilot: Maps) -> PilotBolus:
     """Tissue of a `model` whose first channel, under the pilot's scan, has the pilot's shape and each voxel's size."""
     assert model.input is not None
     strength = model.input.strength
@@ -62,10 +62,10 @@ def pilot_tissue(model: Model, pilot: Maps) -> PilotTissue:
     if others:
         values[others[0]] = tissue[others[0]] * float(np.nanmedian(scale))
         scale /= np.nanmedian(scale)
-    return PilotTissue(maps | {first: tissue[first] * scale}, values | form)
+    return PilotBolus(maps | {first: tissue[first] * scale}, values | form)
 
 
-def _rates(model: Model, pilot: Maps) -> PilotTissue:
+def _rates(model: Model, pilot: Maps) -> PilotBolus:
     """Each main rate where it was measured. That of a further channel may be absent, so it is one value."""
     assert model.input is not None
     maps, values = {}, {}
@@ -77,7 +77,7 @@ def _rates(model: Model, pilot: Maps) -> PilotTissue:
             maps[name] = np.where(rate > _MEASURED * error, rate, np.nan)
         else:
             raise InputError(f"No voxel of the pilot shows {name} clearly. Give its range as `prior`.")
-    return PilotTissue(maps, values)
+    return PilotBolus(maps, values)
 
 
 def _fitted_form(model: Model, pilot: Maps, tissue: Mapping[str, float]) -> tuple[dict[str, float], float]:
