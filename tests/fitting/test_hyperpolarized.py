@@ -130,10 +130,11 @@ def test_a_lactate_reading_that_lags_is_modelled():
 def test_a_late_start_frees_the_first_lactate_level(noise):
     whole = sp.Scan("pyruvate", flip=15, tr=2, count=38)
     data = sp.simulate(whole, perfused(300, kPL=0.04, R1P=1 / 30, R1L=1 / 25), noise=noise)
-    late = sp.fit(INPUTLESS.replace(flip=np.full(30, 15)), data[..., 8:], noise=noise)
+    scan = INPUTLESS.replace(flip=np.full(30, 15))
+    late = sp.fit(scan, data[..., 8:], noise=noise)
     assert np.median(late["kPL"]) == pytest.approx(0.04, rel=0.01 if noise else 1e-3)
     assert "L0" in late
-    assert "L0" not in sp.fit(late.scan, data[..., :30], noise=noise)
+    assert "L0" not in sp.fit(scan, data[..., :30], noise=noise)
 
 
 def test_noisy_pyruvate_has_its_own_sigma_and_widens_the_errors():

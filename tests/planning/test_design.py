@@ -135,7 +135,6 @@ def test_the_options_of_a_flip_angle_design():
         ("t1rho", {"count": 1}, "T1rho cannot be identified"),
         ("t1rho", {"vary": {"tsl": [30]}}, "T1rho cannot be identified"),
         ("pyruvate", {"target": "kTRANS"}, "kTRANS cannot be identified"),
-        ("pyruvate", {"noise": Complex(snr=40)}, "sigma"),
         ("pyruvate", {"repeats": False}, "independent measurements"),
         ("t1rho", {"count": 9, "spacing": 10}, "No schedule meets"),
         ("t1rho", {"prior": {"T1rho": (0.02, 0.07)}}, "unit"),

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from spinplan.io.nifti import write_nifti
 from spinplan.study.job import SeriesJob
 
 MODEL = """
@@ -96,7 +97,9 @@ def test_a_failure_costs_one_subject_and_takes_its_old_maps_away(dataset, images
 
 def test_an_unforeseen_error_costs_one_subject(images, batch, monkeypatch):
     real = SeriesJob.__call__
-    monkeypatch.setattr(SeriesJob, "__call__", lambda job, s: real(job, s) if s.subject == "sub-02" else 1 / 0)
+    monkeypatch.setattr(
+        SeriesJob, "__call__", lambda job, s, *more: real(job, s, *more) if s.subject == "sub-02" else 1 / 0
+    )
     result = batch("t2")
     assert (result.failed, result.fitted) == ({"sub-01_MESE": "ZeroDivisionError: division by zero"}, ["sub-02_MESE"])
 
@@ -153,7 +156,7 @@ def test_a_full_disk_leaves_nothing_half_written(dataset, images, batch, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_text", filling(Path.write_text, lambda arguments: arguments[0]))
-        patch.setattr(nibabel.Nifti1Image, "to_filename", filling(nibabel.Nifti1Image.to_filename, lambda a: a[1]))
+        patch.setattr("spinplan.study.derivative.write_nifti", filling(write_nifti, lambda arguments: arguments[0]))
         result = batch("t2")
     assert (result.status > 0, "No space left" in result.messages) == (True, True)
     assert not (dataset.output / "summary.json").exists()

@@ -34,11 +34,11 @@ def model_file(source: object) -> Path | None:
 @cache  # the same object for the same file, so that it compiles once
 def _declared(path: Path, modified: int, name: str) -> Model:
     spec = spec_from_file_location(f"spinplan_user_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
     defined = vars(module)
     try:
-        spec.loader.exec_module(module)
+        exec(compile(path.read_bytes(), path, "exec"), defined)  # Importing would leave a __pycache__ beside it.
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         where = f", line {lines[-1]}" if lines else ""

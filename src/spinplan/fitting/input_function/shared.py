@@ -85,7 +85,8 @@ class SharedInput(InputSource):
         assert model.input is not None
         source = f"The input function comes from {region.voxels:,} {self.description}voxels"
         if held := [f"{name} = {value:g}" for name, value in region.known.items() if name in model.input.anchors]:
-            source += f", taken to have {joined(held)}; {model.amplitude} is relative to theirs"
+            relative = f"{model.amplitude} is relative to theirs" if model.amplitude else "the rates depend on that"
+            source += f", taken to have {joined(held)}; {relative}"
         notes = [f"{source}."]
         notes += [f"Those voxels do not show {name}, so it was held at {value:.3g}." for name, value in unseen.items()]
         stuck = [name for name in found.at_bound if name not in model.input.rates]

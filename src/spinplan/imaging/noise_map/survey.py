@@ -109,7 +109,16 @@ class Survey:
         first = self._first_look
         if first is not None and first.is_rounding:
             return first
-        return self._settled(self._channels(pilot, self._is_air(first), tissue, air))
+        is_air = self._is_air(first)
+        found = self._settled(self._channels(pilot, is_air, tissue, air))
+        for channel, empty in enumerate(is_air.T):
+            if found is not None and air and self._is_faint(channel, empty):
+                # Its values hang on the floor, which the air's power shows far more closely than its scatter does.
+                relative = 1 if found.relative is None else found.relative.ravel()[self._lattice.cell[empty], None]
+                found.sigma[channel] = np.sqrt(
+                    np.mean((self.data[empty, channel] / relative) ** 2) / self.noise.dimensions
+                )
+        return found
 
     def bears_out_coils(self, pilot: Pilot | None) -> bool:
         """Whether the floor that these coils give the air asks for no more noise than the tissue beside it has.

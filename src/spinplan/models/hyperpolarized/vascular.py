@@ -29,7 +29,7 @@ def blood(
 _BLOOD = Input(
     "a.u.",
     form=blood,
-    anchors=("vb",),
+    anchors=("kve", "vb"),
     initial={"P0": "lactate", **shared.PRODUCT_LEVELS},
     **shared.FEEDING,
 )
