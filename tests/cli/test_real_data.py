@@ -101,11 +101,10 @@ def test_the_system_phantom_by_the_plain_models(command, data_dir, name):
         x, y, z = np.round(np.linalg.solve(image.affine, [right, anterior, superior, 1])[:3]).astype(int)
         assert np.median(image.get_fdata()[x - 1 : x + 2, y - 1 : y + 2, z]) == pytest.approx(expected, rel=0.04)
     assert summary["noise"] == ("gaussian" if "signed" in name else "rician")
-    if name == "t2-philips":  # Its air is suppressed. Late echoes of water differ from the next by noise alone.
+    if name == "t2-philips":  # Its air is suppressed. Differences in time and in space leave the water's noise.
         data = sp.read("t2", data_dir / "nist-phantom" / name).data
-        steps = np.diff(data[data[..., -1] > data.max() / 3][:, 16:], axis=1)
-        steps = (steps - steps.mean(axis=1, keepdims=True)).std(axis=0, ddof=1)
-        assert summary["sigma"][0] == pytest.approx(np.median(steps) / np.sqrt(2), rel=0.15)
+        steps = np.diff(np.diff(data[..., 16:], axis=-1), axis=0)[data[1:, ..., -1] > data.max() / 3]
+        assert summary["sigma"][0] == pytest.approx(np.median(abs(steps)) / 0.6745 / 2, rel=0.15)
 
 
 def test_phase_that_differs_between_series_is_found(command, data_dir):
