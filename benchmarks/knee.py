@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +36,11 @@ def main() -> None:
         print("Set SPINPLAN_DATA to the folder of public scanner data.")
         return
     header("`spinplan …`", "Cold", "Warm", "Peak MB")
-    with tempfile.TemporaryDirectory() as scratch:
+    # A child starts with its parent's peak memory on record, so a small process starts the commands.
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, get_context("spawn")) as starter:
         folder = Path(scratch)
         write_knee(source, folder / "knee")
         command = "fit t1rho knee --tag tsl=EchoTime -o maps"
-        (cold, _), (warm, peak) = (run_command(command.split(), folder, folder / "cache") for _ in range(2))
+        job = (command.split(), folder, folder / "cache")
+        (cold, _), (warm, peak) = (starter.submit(run_command, *job).result() for _ in range(2))
         row(f"`{command}`", in_baseline(cold), in_baseline(warm), f"{peak:,.0f}")
