@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from spinplan.imaging.noise_map.air import find_air, holds_data, rounding_step
+from spinplan.imaging.noise_map.air import find_air, holds_data, region_sigma, rounding_step
 from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components, Tally
 from spinplan.imaging.noise_map.field import Cells, Lattice, merged
 from spinplan.imaging.noise_map.tiles import Tiles
@@ -34,6 +34,8 @@ _ROUNDS, _SETTLED = 4, 0.02
 _ROUGH_WIDTH = 2
 #: Air was suppressed if its sigma is under this share of that in the tissue beside it, by so many standard errors.
 _SUPPRESSED, _BEYOND_CHANCE = 0.85, 2
+#: Half way, in the logarithm of the variance, from true air to a flat tissue that is taken for it.
+_TOO_NOISY_FOR_AIR = np.log(2) / 2
 #: Rounding alone scatters by 0.29 of its step, and single precision by this share of the largest value.
 _ROUNDING, _SINGLE_PRECISION = 0.33, 1e-6
 
@@ -69,6 +71,12 @@ class NoiseMap(NamedTuple):
     freedom: float
     sharing: float
     is_rounding: bool
+
+    @property
+    def relative_in_sample(self) -> np.ndarray:
+        """Each sampled voxel's sigma over the typical one, (voxels, 1)."""
+        relative = np.ones(self.lattice.shape) if self.relative is None else self.relative
+        return np.asarray(relative.ravel()[self.lattice.cell, None])
 
     def relative_image(self, order: Literal["C", "F"]) -> np.ndarray | None:
         """Each voxel's sigma over the typical one, flat; None if they are all alike."""
@@ -114,10 +122,8 @@ class Survey:
         for channel, empty in enumerate(is_air.T):
             if found is not None and air and self._is_faint(channel, empty):
                 # Its values hang on the floor, which the air's power shows far more closely than its scatter does.
-                relative = 1 if found.relative is None else found.relative.ravel()[self._lattice.cell[empty], None]
-                found.sigma[channel] = np.sqrt(
-                    np.mean((self.data[empty, channel] / relative) ** 2) / self.noise.dimensions
-                )
+                even = self.data[empty, channel] / found.relative_in_sample[empty]
+                (found.sigma[channel],) = region_sigma(even[:, None], self.noise.dimensions)
         return found
 
     def bears_out_coils(self, pilot: Pilot | None) -> bool:
@@ -135,7 +141,7 @@ class Survey:
             if channel.tissue and (tissue := self._rounds([channel], self._sharing(channel))[0]).weight.any():
                 floor = Tally(air.members, power[air.members, index] / self.noise.dimensions, np.ones(len(air.members)))
                 excesses.append(_excess(self._lattice.cells([floor], 1), tissue))
-        return not excesses or bool(min(excesses) < np.log(2) / 2)
+        return not excesses or bool(min(excesses) < _TOO_NOISY_FOR_AIR)
 
     def _channels(self, pilot: Pilot | None, is_air: np.ndarray, tissue: bool, air: bool) -> list[_Channel]:
         wants_model = self.data.shape[2] < _MANY or (~is_air).any(axis=1).sum() < GROUP
@@ -175,9 +181,9 @@ class Survey:
         """For each voxel and channel. Beside a channel that is lit, another is seldom quite empty."""
         if found is None:
             return np.zeros(self.data.shape[:2], bool)
-        relative = 1 if found.relative is None else found.relative.ravel()[self._lattice.cell, None]
+        sigma = found.sigma * found.relative_in_sample
         most = chdtri(self.noise.dimensions * self.data.shape[2], _AIR)
-        energy = np.einsum("vck,vck->vc", self.data, self.data) / np.maximum(found.sigma * relative, 1e-150) ** 2
+        energy = np.einsum("vck,vck->vc", self.data, self.data) / np.maximum(sigma, 1e-150) ** 2
         is_air, is_near = ((energy < limit).all(axis=1) for limit in (most, _TAIL_REACH * most))
         if (is_near & ~is_air).sum() < _TAIL_SHARE * is_air.sum():
             is_air = is_near
