@@ -12,7 +12,8 @@ import pytest
 
 from spinplan.base.errors import InputError
 from spinplan.base.progress import listener
-from spinplan.io.outputs import check_output, exclusive, output_folder, write_csv, write_json
+from spinplan.io.outputs import check_output, exclusive, output_folder
+from spinplan.io.text import write_csv, write_json
 
 
 def run(folder, kind, files, inputs=()):

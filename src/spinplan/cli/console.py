@@ -32,7 +32,7 @@ def show(summary: Mapping[str, Any], blocks: Iterable["Block"], *, json: bool) -
     """Print the summary's notes, then either the summary as JSON or `blocks`: sentences and tables."""
     from rich import box, console, table  # These two are slow to load, and --help needs neither.
 
-    from spinplan.io.outputs import json_ready
+    from spinplan.io.text import json_ready
 
     if isinstance(line := progress.listener.get(), _ProgressLine):
         line.close()

@@ -17,7 +17,7 @@ from spinplan.base.text import percent
 from spinplan.io.arrays import is_array_file, read_array, shape_text, split_source
 from spinplan.io.masks import as_mask
 from spinplan.io.nifti import beside, is_nifti, open_nifti, read_sidecar, write_nifti
-from spinplan.io.outputs import write_json
+from spinplan.io.text import write_json
 
 __all__ = [
     "GRID_TOLERANCE",

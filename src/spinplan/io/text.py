@@ -1,16 +1,22 @@
-"""Text and JSON files, within the size limits, and the one way in which an unreadable file is reported."""
+"""Text, JSON and CSV files, and the one way in which a file that cannot be read or written is reported."""
 
+import csv
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from spinplan.base import limits
 from spinplan.base.errors import InputError
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+# A spreadsheet runs a cell that starts with one of these.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
@@ -33,6 +39,15 @@ def reading(path: Path, what: str) -> Iterator[None]:
     except Exception as error:
         cause = getattr(error, "strerror", None) or "it is truncated, damaged or of another format"
         raise InputError(f"Cannot read {path} as {what}: {cause}.") from error
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Turn a failure to write in a folder into an error that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror or error}.") from error
 
 
 @contextmanager
@@ -75,3 +90,37 @@ def read_json(path: str | Path) -> Any:
         return json.loads(text, strict=False)
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write strict JSON. NumPy values and paths are allowed; numbers that are not finite become null."""
+    path.write_text(json.dumps(json_ready(content), indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def json_ready(value: Any) -> Any:
+    """`value` in the types that JSON has, with None for numbers that are not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a table in which no text can run as a spreadsheet formula. Numbers that are not finite are left empty."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        for row in (header, *rows):
+            writer.writerow(map(_cell, row))
+
+
+def _cell(value: Any) -> Any:
+    plain = json_ready(value)
+    if isinstance(plain, str):
+        return f"'{plain}" if plain.startswith(_FORMULA_STARTS) else plain
+    # A float32 prints its own shortest digits; widened, it would print seventeen.
+    return value if plain is not None else None

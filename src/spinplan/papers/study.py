@@ -10,7 +10,7 @@ from typing import Any
 from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError, choose
 from spinplan.base.text import Block, TextTable, number
-from spinplan.io.outputs import write_csv, write_json
+from spinplan.io.text import write_csv, write_json
 from spinplan.papers.drawing import draw
 from spinplan.papers.figures import PaperFigure
 

@@ -229,7 +229,7 @@ class DesignCurves:
 
     def _noisier(self, factor: float) -> "DesignCurves":
         noise = self.assumptions.noise.at(Level(sigma=(factor * self.assumptions.sigma).tolist()))
-        return replace(self, assumptions=self.assumptions.with_noise(noise))
+        return replace(self, assumptions=replace(self.assumptions, noise=noise))
 
     def _tissue(self, changes: Sequence[Mapping[str, float]]) -> dict[str, np.ndarray]:
         """Typical tissue, with one point for each set of changes."""

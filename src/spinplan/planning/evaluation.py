@@ -18,6 +18,7 @@ from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.bias.as_fitted import as_fitted
 from spinplan.planning.bias.exposure import Exposure, exposure_of
 from spinplan.planning.bias.whole_error import PredictedError, predicted_errors
+from spinplan.planning.descriptions import described
 from spinplan.planning.monte_carlo import Trials
 from spinplan.planning.objective import TissuePoints, deviations, reported_quantities
 from spinplan.planning.study_size import StudySize
@@ -145,7 +146,7 @@ class Evaluation:
             "channels": list(model.channels),
             "targets": list(self.assumptions.roles.targets),
             "units": model.units,
-            "assumptions": self.assumptions.described(),
+            "assumptions": described(self.assumptions),
             "notes": [*self.assumptions.notes(self.scan), *self.notes],
         }
 

@@ -13,8 +13,9 @@ from spinplan.core.roles import Roles
 from spinplan.declaration.model import INPUT, Model
 from spinplan.declaration.quantities import Values
 from spinplan.noise import Noise
-from spinplan.planning.assumptions import Assumptions, Points
+from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.criteria import Criterion
+from spinplan.planning.prior_points import Points
 
 #: How strongly the floor of a worst case favours the worst points. At this, it lies within about 0.1% of the worst.
 _FLOOR_SHARPNESS = 400

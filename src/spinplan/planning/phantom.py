@@ -11,6 +11,7 @@ from spinplan.core.simulation import add_noise, simulate, with_derived
 from spinplan.declaration.model import INPUT
 from spinplan.imaging.phantoms import PHANTOMS, Phantom
 from spinplan.planning.assumptions import Assumptions
+from spinplan.planning.descriptions import described
 
 #: A coil turns the phase across the image. Complex data gets so many radians to each side.
 _PHASE_TURN = 2
@@ -47,7 +48,7 @@ class SimulatedPhantom:
             "settings": self.scan.listed(),
             "noise": self.assumptions.noise.name,
             "sigma": self.assumptions.sigma,
-            "assumptions": self.assumptions.described(),
+            "assumptions": described(self.assumptions),
         }
 
 

@@ -12,6 +12,7 @@ from spinplan.base.text import joined, number, schedule, with_unit
 from spinplan.core.scan import Scan
 from spinplan.fitting.estimators import ESTIMATORS
 from spinplan.fitting.maps import Maps
+from spinplan.planning.descriptions import described_level, described_tissue
 from spinplan.planning.evaluation import Evaluation
 from spinplan.planning.plan import Plan
 from spinplan.planning.problem import DesignProblem
@@ -161,10 +162,10 @@ def _setting(scan: Scan, name: str) -> str:
 
 def _assumed(evaluation: Evaluation) -> list[str]:
     assumed = evaluation.assumptions
-    prior = "; ".join(f"{name} {text}" for name, text in assumed.described_tissue().items())
+    prior = "; ".join(f"{name} {text}" for name, text in described_tissue(assumed).items())
     sentences = [
         f"The prior was: {prior}.",
-        f"The noise was {assumed.noise.label}, with {assumed.described_level()}.",
+        f"The noise was {assumed.noise.label}, with {described_level(assumed)}.",
     ]
     if evaluation.predicted and assumed.pilot is None:
         sentences.append("Bias was predicted from the fit of noise-free curves, and noise from that fit's sensitivity.")

@@ -12,9 +12,11 @@ from spinplan.base.threads import in_parallel
 from spinplan.base.units import factor
 from spinplan.core.status import Status
 from spinplan.fitting.maps import Maps
+from spinplan.io.manifests import written_files
 from spinplan.io.nifti import write_nifti
-from spinplan.io.outputs import json_ready, output_folder, write_json, written_files
+from spinplan.io.outputs import output_folder
 from spinplan.io.results.maps import STATUS_SIDECAR
+from spinplan.io.text import json_ready, write_json
 from spinplan.study.companions import made_by_spinplan
 from spinplan.study.conventions import BIDS_VERSION, MapName, output_stem
 from spinplan.study.dataset import BidsSeries

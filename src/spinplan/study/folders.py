@@ -4,7 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from spinplan.base.errors import InputError
-from spinplan.io.outputs import digest_of, output_folder, written_files
+from spinplan.io.manifests import digest_of, written_files
+from spinplan.io.outputs import output_folder
 from spinplan.io.text import reading
 
 

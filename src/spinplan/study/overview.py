@@ -13,7 +13,9 @@ from spinplan import __version__
 from spinplan.base.errors import InputError
 from spinplan.base.progress import quoted_command
 from spinplan.base.text import Block, TextTable, number
-from spinplan.io.outputs import output_folder, write_csv, write_json, written_files
+from spinplan.io.manifests import written_files
+from spinplan.io.outputs import output_folder
+from spinplan.io.text import write_csv, write_json
 from spinplan.study.dataset import BidsSeries
 from spinplan.study.flags import by_region, find_flags
 from spinplan.study.records import REPORT_SUFFIX, SeriesRecord, page_names

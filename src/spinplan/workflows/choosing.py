@@ -14,7 +14,7 @@ from spinplan.declaration.model import Model
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.model_choice import ModelChoice, choose_by_voxel
 from spinplan.io.images import write_image
-from spinplan.io.outputs import write_json
+from spinplan.io.text import write_json
 from spinplan.workflows.acquisition import Acquisition
 from spinplan.workflows.fitting import MappingOptions, fit_acquisition
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource

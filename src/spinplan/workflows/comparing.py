@@ -14,9 +14,9 @@ from spinplan.base.units import convertible, factor
 from spinplan.fitting.maps import Maps
 from spinplan.fitting.options import ArrayOrFile
 from spinplan.io.images import Image, read_image, write_image
-from spinplan.io.outputs import write_json
 from spinplan.io.results.maps import SavedFit, write_regions
 from spinplan.io.tables.labels import read_concentrations
+from spinplan.io.text import write_json
 from spinplan.workflows.acquisition import GridImages
 from spinplan.workflows.fitting import RegionOptions
 from spinplan.workflows.given_values import is_file

@@ -11,7 +11,7 @@ from spinplan.declaration.quantities import Values
 from spinplan.fitting.estimators import Estimator
 from spinplan.fitting.options import ArrayOrFile
 from spinplan.fitting.problem import checked_bounds
-from spinplan.io.outputs import write_json
+from spinplan.io.text import write_json
 from spinplan.planning.assumptions import Assumptions
 from spinplan.planning.evaluation import Evaluation, check_identified, score
 from spinplan.planning.monte_carlo import Trials, check_suits_pilot

@@ -14,11 +14,11 @@ from spinplan.base.signatures import takes_fields_of
 from spinplan.base.text import Block, TextTable, percent, to_html
 from spinplan.base.units import factor
 from spinplan.declaration.model import Model
-from spinplan.io.outputs import write_csv
 from spinplan.io.results.plans import write_plan
 from spinplan.io.sequences.definitions import SEQUENCE_FILE
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.io.sequences.protocol import check_exportable
+from spinplan.io.text import write_csv
 from spinplan.planning.export import rounded
 from spinplan.planning.plan import Plan
 from spinplan.workflows.given_values import GivenValues

@@ -11,7 +11,8 @@ from spinplan.base.text import Block, counted
 from spinplan.io.arrays import shape_text
 from spinplan.io.images import write_image
 from spinplan.io.kspace import kspace_files, read_kspace, sequence_of
-from spinplan.io.outputs import check_output, write_json
+from spinplan.io.outputs import check_output
+from spinplan.io.text import write_json
 from spinplan.reconstruction.sense import Reconstruction, reconstruct
 from spinplan.workflows.output import OutputOptions
 

@@ -10,8 +10,8 @@ from spinplan.base.signatures import takes_fields_of
 from spinplan.base.units import convertible, factor
 from spinplan.core.scan import Scan
 from spinplan.io.images import write_image
-from spinplan.io.outputs import write_csv, write_json
 from spinplan.io.results.plans import write_scan
+from spinplan.io.text import write_csv, write_json
 from spinplan.planning.options import ScanOptions
 from spinplan.planning.phantom import SimulatedPhantom, scan_phantom
 from spinplan.workflows.given_values import GivenValues, planned_scan

@@ -7,8 +7,8 @@ import numpy as np
 from spinplan.base.errors import InputError
 from spinplan.declaration.model import INPUT, Model
 from spinplan.fitting.input_function.first_step import InputEstimate, InputRegion
-from spinplan.io.outputs import write_csv, write_json
 from spinplan.io.results.records import ScanRecord, read_record, scan_fields
+from spinplan.io.text import write_csv, write_json
 from spinplan.noise import named_noise
 
 REGION_FILE = "region.json"

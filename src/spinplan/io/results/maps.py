@@ -18,11 +18,10 @@ from spinplan.declaration.model import INPUT, Model
 from spinplan.fitting.input_function.first_step import InputEstimate
 from spinplan.fitting.maps import Maps, OnBound
 from spinplan.io.images import read_image, write_image
-from spinplan.io.outputs import write_csv, write_json
 from spinplan.io.results.input_regions import load_region, write_first_step
 from spinplan.io.results.networks import load_network, write_network
 from spinplan.io.results.records import FileRecord, Numbers, ScanRecord, limits_of
-from spinplan.io.text import read_json
+from spinplan.io.text import read_json, write_csv, write_json
 from spinplan.models import MODELS
 from spinplan.noise import Noise, named_noise
 

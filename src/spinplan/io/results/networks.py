@@ -7,8 +7,8 @@ import numpy as np
 from spinplan.base.errors import InputError
 from spinplan.declaration.model import Model
 from spinplan.fitting.network import Network, Perceptron
-from spinplan.io.outputs import write_json
 from spinplan.io.results.records import Numbers, ScanRecord, read_record, scan_fields
+from spinplan.io.text import write_json
 from spinplan.noise import named_noise
 from spinplan.numerics.perceptron import Weights
 

@@ -5,31 +5,36 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import ConfigDict, TypeAdapter, model_validator
 
 from spinplan.base.errors import InputError, choose
 from spinplan.core.priors import DISTRIBUTIONS, Distribution
 from spinplan.core.scan import Scan, trusted_scan
 from spinplan.core.settings import in_model_unit
 from spinplan.declaration.model import INPUT, Model
-from spinplan.io.outputs import write_json
+from spinplan.io.results.plan_records import (
+    AlternativeRecord,
+    DesignRecord,
+    GridRecord,
+    PilotRecord,
+    PlanRecord,
+    PriorRecord,
+    ScoreRecord,
+    with_infinities,
+)
 from spinplan.io.results.records import (
     BIASED_PLAN_FORMAT,
-    FileRecord,
-    Numbers,
     ScanRecord,
     limits_of,
     read_record,
     scan_fields,
 )
-from spinplan.io.text import read_json
+from spinplan.io.text import read_json, write_json
 from spinplan.models import is_built_in
-from spinplan.noise import Noise, named_noise
+from spinplan.noise import Noise
 from spinplan.planning.assumptions import Assumptions, assume
 from spinplan.planning.bias.pilot_curves import PilotCurves
 from spinplan.planning.bias.truth import Truth
-from spinplan.planning.bias.whole_error import PredictedError
-from spinplan.planning.evaluation import EstimatorError, Evaluation, score
+from spinplan.planning.evaluation import Evaluation, score
 from spinplan.planning.options import DesignOptions, Prior, SearchOptions
 from spinplan.planning.plan import MATCHED, Plan, Scored, plan_of
 from spinplan.planning.posing import pose_design
@@ -42,124 +47,11 @@ _UNEDITED = 1e-6
 _UNEDITED_FIT = 1e-4
 
 
-class _PriorRecord(FileRecord):
-    distribution: str
-    arguments: dict[str, float | list[float]]
-
-
-class _NoiseRecord(FileRecord):
-    model: str
-    sigma: float | list[float] | None = None
-    snr: float | None = None
-    coils: float | None = None
-
-    def noise(self) -> Noise:
-        return named_noise(self.model, self.sigma, self.snr, self.coils)
-
-
-class _GridRecord(FileRecord):
-    low: float
-    high: float
-    step: float | None = None
-    highs: tuple[float, ...] = ()
-
-
-class _DesignRecord(FileRecord):
-    """The options of `design` other than the prior and the noise. Those of `SearchOptions` are its further keys."""
-
-    model_config = ConfigDict(extra="allow")
-
-    vary: dict[str, _GridRecord | list[float]]
-    settings: dict[str, Numbers]
-    target: dict[str, float]
-    known: list[str]
-    held: dict[str, float] = {}  # noqa: RUF012
-    input: str | None
-    include: dict[str, list[float]]
-    bounds: dict[str, tuple[float | None, float | None]]
-    start: dict[str, Numbers]
-
-    @model_validator(mode="after")
-    def _check_search(self) -> "_DesignRecord":
-        self.search_options()
-        return self
-
-    def search_options(self) -> SearchOptions:
-        return TypeAdapter(SearchOptions).validate_python(self.model_extra)
-
-
-class _ScoreRecord(FileRecord):
-    """A null figure is an infinite one: the parameter cannot be identified."""
-
-    cost: float | None
-    cost_interval: tuple[float, float] | None
-    duration: float | None
-    sd: dict[str, float | None]
-    relative_sd: dict[str, float | None]
-    worst_relative_sd: dict[str, float | None]
-    error: dict[str, EstimatorError] = {}  # noqa: RUF012
-    estimator: str | None = None
-    trials: int = 0
-    predicted: dict[str, dict[str, float | None]] = {}  # noqa: RUF012
-
-    def scored(self, problem: DesignProblem, scan: Scan) -> Scored:
-        sd, relative, worst = map(_with_infinities, (self.sd, self.relative_sd, self.worst_relative_sd))
-        evaluation = Evaluation(scan, problem.assumptions, sd, relative, worst, self.error, self.estimator, self.trials)
-        predicted = {name: PredictedError(**_with_infinities(each)) for name, each in self.predicted.items()}
-        evaluation = replace(evaluation, predicted=predicted)
-        return Scored(evaluation, np.inf if self.cost is None else self.cost, self.cost_interval, self.duration)
-
-
-class _AlternativeRecord(_ScoreRecord):
-    settings: dict[str, Numbers | str]
-
-
-class _TruthRecord(FileRecord):
-    model: str
-    built_in: bool
-    settings: dict[str, Numbers]
-
-
-class _PlayedRecord(FileRecord):
-    """A scan of the plan's model."""
-
-    settings: dict[str, Numbers | str]
-    count: int
-
-
-class _PilotRecord(FileRecord):
-    scan: _PlayedRecord
-    signals: list[list[list[float]]]
-    values: dict[str, list[float]]
-    right: dict[str, list[float]]
-    sigma: list[float]
-    noise: _NoiseRecord
-    is_unseen: list[bool]
-    bridged: bool
-    remarks: tuple[str, ...]
-
-
-class _PlanRecord(ScanRecord, _ScoreRecord):
-    """Format 2 is for a plan whose cost has a bias, which a reader of format 1 would leave out without a word."""
-
-    truth: _TruthRecord | None = None
-    match: _PlayedRecord | None = None
-    pilot: _PilotRecord | None = None
-    saw_misfit: bool = False
-    prior: dict[str, float | _PriorRecord | list[float]]
-    noise: _NoiseRecord
-    design: _DesignRecord
-    lower_bound: float | None
-    agreement: tuple[int, int] | None
-    objective: float | None
-    alternatives: dict[str, _AlternativeRecord]
-
-
 def write_plan(path: Path, plan: Plan) -> None:
     """Write a plan as plain JSON."""
     problem, assumed = plan.problem, plan.assumptions
     options = problem.options()
-    stored = [*_DesignRecord.model_fields, *(field.name for field in fields(SearchOptions))]
+    stored = [*DesignRecord.model_fields, *(field.name for field in fields(SearchOptions))]
     design = {key: getattr(options, key) for key in stored if key != "held"} | {
         "vary": {name: asdict(each) if isinstance(each, Grid) else each for name, each in problem.vary.items()},
         "settings": {name: values for name, values in problem.settings.items() if np.isfinite(values).all()},
@@ -206,7 +98,7 @@ def load_plan(path: str | Path, model: Model | None = None, truth: Model | None 
     One that has been edited is scored again, and loses its proof.
     """
     path = plan_file(path)
-    record = read_record(path, _PlanRecord, "a whole plan")
+    record = read_record(path, PlanRecord, "a whole plan")
     scan = record.scan(model)
     options = replace(_options(record, scan.model, path), truth=_truth(record, truth))
     problem = pose_design(scan.model, options, _assumptions(record, scan.model, options, path))
@@ -223,16 +115,14 @@ def load_plan(path: str | Path, model: Model | None = None, truth: Model | None 
     return Plan(problem, record.scored(problem, scan), record.lower_bound, record.agreement, record.objective, others)
 
 
-def _options(record: _PlanRecord, model: Model, path: Path) -> DesignOptions:
+def _options(record: PlanRecord, model: Model, path: Path) -> DesignOptions:
     design = record.design
     prior = {name: _prior(stored, path) for name, stored in record.prior.items()}
     if INPUT in design.known and INPUT not in prior:
         raise InputError(f"{path} takes the input function as known, but does not hold it.")
     return replace(
         DesignOptions(**vars(design.search_options())),
-        vary={
-            name: Grid(**dict(each)) if isinstance(each, _GridRecord) else each for name, each in design.vary.items()
-        },
+        vary={name: Grid(**dict(each)) if isinstance(each, GridRecord) else each for name, each in design.vary.items()},
         settings=design.settings,
         units={name: setting.unit for name, setting in model.settings.items()},
         channels=model.channels,
@@ -247,16 +137,20 @@ def _options(record: _PlanRecord, model: Model, path: Path) -> DesignOptions:
     )
 
 
-def _taken_as_measured(record: _PlanRecord, model: Model) -> list[str]:
+def _taken_as_measured(record: PlanRecord, model: Model) -> list[str]:
     """Format 1 gives the fit the true value of every parameter that it does not estimate."""
+    if record.format != 1:
+        return []
     held = {name: each.default for name, each in model.parameters.items() if each.default is not None}
     differing = [name for name, default in held.items() if record.prior.get(name, default) != default]
-    return [name for name in differing if name not in record.design.target] if record.format == 1 else []
+    return [name for name in differing if name not in record.design.target]
 
 
-def _truth(record: _PlanRecord, given: Model | None) -> str | Model | None:
-    if record.truth is None or record.truth.built_in:
-        return record.truth.model if record.truth else None
+def _truth(record: PlanRecord, given: Model | None) -> str | Model | None:
+    if record.truth is None:
+        return None
+    if record.truth.built_in:
+        return record.truth.model
     if given is None or given.name != record.truth.model:
         raise InputError(
             f"This plan is for tissue that follows {record.truth.model!r}, which is not built in. Name it as `truth`: "
@@ -265,7 +159,7 @@ def _truth(record: _PlanRecord, given: Model | None) -> str | Model | None:
     return given
 
 
-def _assumptions(record: _PlanRecord, model: Model, options: DesignOptions, path: Path) -> Assumptions:
+def _assumptions(record: PlanRecord, model: Model, options: DesignOptions, path: Path) -> Assumptions:
     assumed = assume(model, options)
     truth = assumed.truth.model
     settings = {
@@ -281,7 +175,7 @@ def _assumptions(record: _PlanRecord, model: Model, options: DesignOptions, path
     )
 
 
-def _pilot(record: _PilotRecord, model: Model, targets: tuple[str, ...], path: Path) -> PilotCurves:
+def _pilot(record: PilotRecord, model: Model, targets: tuple[str, ...], path: Path) -> PilotCurves:
     scan = trusted_scan(model, record.scan.settings, record.scan.count)
     columns: list[list] = [
         record.signals,
@@ -308,7 +202,7 @@ def _pilot(record: _PilotRecord, model: Model, targets: tuple[str, ...], path: P
     )
 
 
-def _alternative(problem: DesignProblem, scan: Scan, name: str, record: _AlternativeRecord) -> Scan:
+def _alternative(problem: DesignProblem, scan: Scan, name: str, record: AlternativeRecord) -> Scan:
     match = problem.assumptions.match
     return match if match and name == MATCHED else scan.replace(**record.settings)
 
@@ -322,7 +216,7 @@ def _tissue_fields(assumed: Assumptions) -> dict[str, object]:
     if assumed.match is not None:
         content["match"] = _played_fields(assumed.match)
     if (pilot := assumed.pilot) is not None:
-        stored = {name: getattr(pilot, name) for name in _PilotRecord.model_fields}
+        stored = {name: getattr(pilot, name) for name in PilotRecord.model_fields}
         content["pilot"] = stored | {"scan": _played_fields(pilot.scan), "noise": _noise_fields(pilot.noise)}
     return content
 
@@ -339,8 +233,8 @@ def _prior_fields(prior: Prior) -> object:
     return {"distribution": prior.name, "arguments": vars(prior)} if isinstance(prior, Distribution) else prior
 
 
-def _prior(stored: float | _PriorRecord | list[float], path: Path) -> Prior:
-    if not isinstance(stored, _PriorRecord):
+def _prior(stored: float | PriorRecord | list[float], path: Path) -> Prior:
+    if not isinstance(stored, PriorRecord):
         return stored
     try:
         return choose(DISTRIBUTIONS, stored.distribution, "distribution")(**stored.arguments)
@@ -348,13 +242,9 @@ def _prior(stored: float | _PriorRecord | list[float], path: Path) -> Prior:
         raise InputError(f"{path} gives a {stored.distribution} prior the wrong arguments.") from error
 
 
-def _with_infinities(figures: dict[str, float | None]) -> dict[str, float]:
-    return {name: np.inf if value is None else value for name, value in figures.items()}
-
-
-def _still_holds(record: _ScoreRecord, evaluation: Evaluation) -> bool:
+def _still_holds(record: ScoreRecord, evaluation: Evaluation) -> bool:
     """Whether the saved bounds are those of the saved scan and assumptions."""
-    saved = _with_infinities(record.sd)
+    saved = with_infinities(record.sd)
     pairs = [(saved.get(name, math.inf), evaluation.sd[name]) for name in evaluation.assumptions.roles.free]
     pairs += [(record.predicted.get(name, {}).get("rms") or 0, each.rms) for name, each in evaluation.predicted.items()]
     tolerance = _UNEDITED_FIT if evaluation.predicted else _UNEDITED

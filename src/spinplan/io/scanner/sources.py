@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spinplan.base.errors import InputError
+from spinplan.io.manifests import written_files
 from spinplan.io.nifti import is_nifti, read_sidecar
-from spinplan.io.outputs import written_files
 from spinplan.io.scanner import headers
 from spinplan.io.scanner.keys import HeaderKeys
 from spinplan.io.scanner.look_locker import with_inversion_times
