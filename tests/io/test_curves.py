@@ -68,6 +68,9 @@ def test_every_layout_gives_the_same_curves(read, text, unit, title, dialect):
         ("label|10|20@5|40/4|905@5|819|670/9|410|333@25|220", ("4", "9")),
         ("mM|te|s/0@5|10|905@5/0@5|20@5|819/0@5|40|670/2|10|410/2|20@5|333@25/2|40|220", ("0.5", "2")),
         ("roi|10|20@5|40/Medial|905@5|819|670/Total|410|333@25|220", ("Medial", "Total")),
+        ("te|A mean|A SD|B|B std. dev/10|905@5|9|410|8/20@5|819|7|333@25|6/40|670|5|220|4", ("A mean", "B")),
+        ("te|Area1|Mean1|Area2|Mean2/10|50|905@5|60|410/20@5|50|819|60|333@25/40|50|670|60|220", ("Mean1", "Mean2")),
+        ("te|SD|Area/10|905@5|410/20@5|819|333@25/40|670|220", ("SD", "Area")),
         ("te|A|A/10|905@5|410/20@5|819|333@25/40|670|220", ("A (1)", "A (2)")),
         ("te|0@5 mM|2 mM/10|905@5|410/20@5|819|333@25/40|670|220", ("0.5 mM", "2 mM")),
         ("te|10|20@5|40/0@5 mM|905@5|819|670/2 mM|410|333@25|220", ("0.5 mM", "2 mM")),
@@ -117,6 +120,12 @@ def test_a_second_setting(read, text):
     assert (curves.settings["flip"].tolist(), curves.settings["tr"].tolist()) == ([2, 5, 12], [0.005] * 3)
 
 
+def test_imagej_measurements_give_one_curve_a_region(read):
+    rows = ["1|liver|50|905|12|10", "2|liver|50|819|11|20", "3|spleen|60|410|9|10", "4|spleen|60|333|8|20"]
+    curves = read("/".join([" |Label|Area|Mean|StdDev|TE", *rows]))
+    assert (curves.names, curves.data.tolist()) == (("liver", "spleen"), [[905, 819], [410, 333]])
+
+
 def test_lettered_tubes_are_no_b_values(read):
     curves = read("b|A|B|T/0|9|8|7/500|6|5|4", {"b": ["DiffusionBValue"]})
     assert (curves.names, curves.settings["b"].tolist()) == (("A", "B", "T"), [0, 500])
@@ -149,6 +158,7 @@ def test_three_decimals_are_no_thousands(read, dialect):
         ("te|A|te|B/10|9|15|8/20|8|25|7", None, "te twice"),
         ("tube|te|s/A|10|9/A|20|8/B|10|9/B|30|7", None, "do not share"),
         ("tube|te|s/A|10|9/A|20|8/B|10|9", None, "do not share"),
+        ("roi|te|s/Liver|10|9/Liver|20|8/liver|30|7", None, "as 'Liver' and 'liver' show"),
         ("label|te|s/A|10 20 30|9 8 7/B|10 20 40|9 8 7", None, "do not share"),
         ("label|te|s/A|10 20 30|9 8 7/B|10 20 30|9 8", None, "line 3 has a list of 2"),
         ("te|A|B/10|9|/20|8|7", None, "line 2: a value is missing"),

@@ -89,3 +89,14 @@ def test_an_export_gives_each_target_its_own_figure(command):
     printed = command.printed("export plan")
     for name in ("T1rho", "beta"):
         assert f"Mean relative SD of {name}: {100 * planned[name]:.3g}% as exported" in printed
+
+
+def test_a_truth_that_is_a_train_is_not_designed_echo_by_echo(command):
+    assert "Design t2-epg itself" in command.refused("design t2 --truth t2-epg")
+
+
+def test_a_plans_folder_may_bear_its_models_name(command):
+    planned = command("design t1rho -o t1rho --no-report")
+    assert command("export t1rho")["exported"] == {"tsl (ms)": planned["settings"]["tsl"]}
+    assert command("evaluate ./t1rho")["label"] == "plan"
+    assert command("evaluate ./t1rho --set tsl=1,20,40")["label"] == "given"

@@ -77,7 +77,8 @@ def study_blocks(summary: Summary) -> list[Block]:
         [name, *(percent(size[key]) for key in columns), *(f"{size[key]:,}" for key in counts)]
         for name, size in summary["study"].items()
     ]
-    title = f"A study of the mean of {number(asked['region_voxels'])} voxel(s)"
+    voxels = asked["region_voxels"]
+    title = "A study of one voxel" if voxels == 1 else f"A study of the mean of {number(voxels)} voxels"
     title += f", at {percent(asked['significance'])} significance"
     if asked["change"]:
         title += f", to detect {percent(asked['change'])} with {percent(asked['power'])} power"
@@ -125,7 +126,7 @@ def _precision_table(summary: Summary) -> TextTable:
     errors = summary.get("error")
     title, header = "Precision", ["parameter", "SD bound", "relative", "at worst"]
     if errors:
-        source = f"{summary['estimator']}, {summary['trials']:,} trials" if "estimator" in summary else "no trials"
+        source = f"{summary['estimator']}, {summary['trials']:,} trials" if "estimator" in summary else "predicted"
         title += f" and whole error ({source})"
         header += ["MNAE", "NRMSE", "RMSE", "bias"]
     rows = []

@@ -69,6 +69,7 @@ def design(request: DesignRequest) -> Plan:
     if request.precision is not None and request.count is not None:
         raise InputError("`precision` chooses the number of measurements, so leave out `count`.")
     problem, files = _problem(request, request.add, resizes=request.precision is not None)
+    problem.assumptions.truth.check_varied(problem.model, problem.vary)
     plan = solve_design(problem if request.precision is None else shortest(problem, request.precision))
     save_plan(plan, request, files)
     return plan

@@ -130,7 +130,7 @@ def _schedules(
     if needs_dense(assumptions) and (assumptions.dense is None or ranges):
         assumptions = pose_design(model, usual, assumptions).assumptions
 
-    is_planned = source.plan_file or source.plan
+    is_planned = (source.plan_file or source.plan) and not settings.keys() & set(model.scheduled_settings)
     scans = {"plan" if is_planned else "given": own} if own else {}
     schedules = [request.schedules] if isinstance(request.schedules, str) else request.schedules
     for number, schedule in enumerate(schedules, 1):

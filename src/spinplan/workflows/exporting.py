@@ -120,17 +120,15 @@ def export(request: ExportRequest) -> Export:
     """A plan's schedule for the scanner: as CSV, as one number a line, and as a plan of exactly those values."""
     where = OutputOptions(output=request.output, report=request.report)
     where.check_output()
-    source = ModelSource(request.plan, request.user_model, request.truth)
+    is_folder = isinstance(request.plan, str) and Path(request.plan).is_dir()  # It may be named after its model.
+    source = ModelSource(Path(str(request.plan)) if is_folder else request.plan, request.user_model, request.truth)
     if request.pulseq:
         check_exportable(source.model)
     elif unused := request.changed():
         raise InputError(f"`{unused[0]}` is an option of the sequence. Add `pulseq=True`.")
-    designed, round = source.designed(), request.round
+    designed = source.designed()
     units = source.model.units | GivenValues.of(source, request.units).units
-    steps = (
-        round if isinstance(round, Mapping) else {} if round is None else dict.fromkeys(designed.problem.vary, round)
-    )
-    played = rounded(designed, steps, units)
+    played = rounded(designed, _steps(request.round, designed), units)
     sequence = sequence_for(played, request) if request.pulseq else None
     if sequence:
         played = sequence.plan
@@ -163,6 +161,13 @@ def save_export(result: Export, where: OutputOptions, inputs: Iterable[Path] = (
         )
 
     where.write("export", inputs, write, page if sequence else None)
+
+
+def _steps(given: float | Mapping[str, float] | None, plan: Plan) -> Mapping[str, float]:
+    """The step of each setting that is rounded. One number is for all that the design chose."""
+    if isinstance(given, Mapping):
+        return given
+    return {} if given is None else dict.fromkeys(plan.problem.vary, given)
 
 
 def _columns(plan: Plan, units: Mapping[str, str]) -> Iterator[ExportedColumn]:

@@ -198,10 +198,12 @@ def _spin_lock(asked: Parts, hardware: Parts, options: SequenceOptions) -> dict[
             raise InputError("The plan has several lock frequencies, so leave out `lock_frequency`.")
         frequencies = np.full(len(times), float(options.lock_frequency))
     strongest = frequencies.max() / HZ_PER_MICROTESLA
-    if strongest > options.max_b1 or frequencies.min() < 0:
+    if frequencies.min() < 0:
+        raise InputError(f"A lock frequency cannot be negative; got {frequencies.min():g} Hz.")
+    if strongest > options.max_b1:
         raise InputError(
-            f"Locks of {frequencies.min():g} to {frequencies.max():g} Hz need up to {strongest:.3g} µT, but B1 runs "
-            f"from 0 to `max_b1`, {options.max_b1:g} µT. Lower the frequency, or raise the limit if the coil allows."
+            f"A lock of {frequencies.max():g} Hz needs {strongest:.3g} µT, but `max_b1` is {options.max_b1:g} µT. "
+            "Lower the frequency, or raise the limit if the coil allows."
         )
     empty = preparations.timeline(preparation, 0, 0, float(hardware["pulse length"]), float(hardware["pulse gap"]))
     return {

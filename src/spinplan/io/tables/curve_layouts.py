@@ -104,8 +104,12 @@ class CurveReader:
         keys = [column for column in keys if _sorts_into_curves(sheet, column, schedule)]
         columns = [column for column in self._signal_columns(sheet) if column not in keys]
         groups = _groups([row.only(keys).text for row in sheet.rows])
-        if not columns or not _share_a_schedule(groups, schedule):
+        if not columns:
             raise InputError(self._unshared(joined(setting_columns)))
+        if others := _with_other_schedules(groups, schedule):
+            # A misspelt name makes a curve of its own, so the message shows two names.
+            example = f", as {next(iter(groups))[:40]!r} and {others[0][:40]!r} show"
+            raise InputError(self._unshared(joined(setting_columns) + example))
 
         signals = _signals(sheet, columns)
         headings = [sheet.header[column] for column in columns]
@@ -292,9 +296,10 @@ def _groups(keys: Sequence[str]) -> dict[str, list[int]]:
     return groups
 
 
-def _share_a_schedule(groups: Mapping[str, list[int]], schedule: np.ndarray) -> bool:
-    first, *others = groups.values()
-    return all(np.array_equal(schedule[rows], schedule[first]) for rows in others)
+def _with_other_schedules(groups: Mapping[str, list[int]], schedule: np.ndarray) -> list[str]:
+    """The keys whose rows do not have the settings of the first key's."""
+    first = schedule[next(iter(groups.values()))]
+    return [key for key, rows in groups.items() if not np.array_equal(schedule[rows], first)]
 
 
 def _sorts_into_curves(sheet: Sheet, column: int, schedule: np.ndarray) -> bool:
@@ -307,4 +312,4 @@ def _sorts_into_curves(sheet: Sheet, column: int, schedule: np.ndarray) -> bool:
         return any(changing)
     if sheet.holds_words(column):  # One word that recurs may be a remark.
         return sum(changing) > 1
-    return all(changing) and _share_a_schedule(groups, schedule)
+    return all(changing) and not _with_other_schedules(groups, schedule)

@@ -12,6 +12,7 @@ from spinplan.io.tables.cells import BLANKS, Row, is_number, split_rows
 from spinplan.io.tables.curve_headings import Vocabulary, heads_names
 from spinplan.io.tables.curve_layouts import CurveReader, Curves, is_list
 from spinplan.io.tables.sheets import Sheet, has_decimal_commas
+from spinplan.io.tables.statistics import without_statistics
 from spinplan.io.tables.totals import without_total_curve, without_total_row
 from spinplan.io.text import read_text
 
@@ -30,17 +31,9 @@ def read_curves(path: str | Path, settings: Mapping[str, Sequence[str]], count: 
 
     `settings` maps each setting of the model to the headings that may name it. Its first is the one that changes
     along a curve, which values without a name belong to. `count` is the length of a schedule that the user gave.
-
-    | Layout             | Header                                 | A row                        |
-    |--------------------|----------------------------------------|------------------------------|
-    | A column a curve   | `te (ms),Tube 1,Tube 2`                | `10,905,819`                 |
-    | A row a curve      | `te (ms),10,20` or `name,TE 10,TE 20`  | `Tube 1,905,819`             |
-    | A row a value      | `tube,te,signal`                       | `Tube 1,10,905`              |
-    | A curve in a cell  | `label,FA,TR,s`                        | `WM,2 5,0.005 0.005,367 605` |
-    | Only signals       | Names, or none                         | Either way round, by `count` |
     """
     words = Vocabulary(settings)
-    sheet = without_total_row(_read_sheet(Path(path), words))
+    sheet = without_total_row(without_statistics(_read_sheet(Path(path), words)))
     curves = without_total_curve(CurveReader(str(path), words, count).read(sheet))
     length = curves.data.shape[1]
     limits.MEASUREMENTS.check(length, path)

@@ -1,6 +1,6 @@
 """A model that the tissue follows, beside the one that is fitted to it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import jax
@@ -48,6 +48,15 @@ class Truth:
         for name in self.model.parameters.keys() & fitted.parameters.keys():
             if self.model.units[name] != fitted.units[name]:
                 raise InputError(f"{self.model.name} and {fitted.name} have different units for {name}.")
+
+    def check_varied(self, fitted: Model, varied: Collection[str]) -> None:
+        """Refuse a design that would choose freely what this model takes only as a train."""
+        for name, other in self.shared_settings(fitted).items():
+            if other in varied and self.model.settings[name].multiples and not fitted.settings[other].multiples:
+                raise InputError(
+                    f"{self.model.name} takes {name} only as an evenly spaced train, but a design of {fitted.name} "
+                    f"chooses each value freely. Design {self.model.name} itself, or give a train to evaluate."
+                )
 
     def scan(self, scan: Scan) -> Scan:
         """A scan of the fitted model, as one of this model."""
