@@ -47,11 +47,11 @@ def shot_options(model: Model, options: ShotOptions, duration: str | None) -> Sh
         raise InputError(f"{model.name} has no spin lock, so leave out `{min(for_locks)}`.")
     if chosen.lock_frequency and (own := _setting(model, "lock frequency")):
         raise InputError(f'{model.name} has its own setting for that. Give `settings={{"{own}": VALUE}}`.')
-    if chosen.stretches() and not (duration or model.duration):
+    if chosen.least_shots() and not (duration or model.duration):
         raise InputError(
             f"RF limits lengthen the scan time, which {model.name} does not know. Give `duration` and `shots`."
         )
-    if chosen.stretches() and chosen.shots is None and duration not in (None, model.duration):
+    if chosen.least_shots() and chosen.shots is None and duration not in (None, model.duration):
         raise InputError("RF limits hold over each shot. With your own `duration`, give its number of `shots` too.")
     return chosen
 
@@ -79,7 +79,7 @@ def within_longest_lock(
 
 def with_rests(model: Model, settings: Values, duration: str | None, options: ShotOptions) -> str | None:
     """The formula for the seconds of one measurement: `duration`, or as long as the RF limits need if that is more."""
-    if not duration or not options.stretches():
+    if not duration or not options.least_shots():
         return duration
     time, energy = _other_pulses(model, settings, options.lines or LINES)
     lock = _term(model, "spin lock", "ms")
@@ -87,7 +87,10 @@ def with_rests(model: Model, settings: Values, duration: str | None, options: Sh
     on = f"({lock} + {time:g})" if lock else f"{time:g}"
     spent = f"({lock} * {frequency}**2 + {energy:g})" if lock else f"{energy:g}"
     seconds = (options.shots or model.shots) / 1000
-    least = [f"{seconds * a:g} * {on}" if a else f"{seconds * b:g} * {spent}" for a, b in options.stretches()]
+    least = [
+        f"{seconds * per_time:g} * {on}" if per_time else f"{seconds * per_energy:g} * {spent}"
+        for per_time, per_energy in options.least_shots()
+    ]
     return f"max({duration}, {', '.join(least)})"
 
 
@@ -122,7 +125,7 @@ def _setting(model: Model, part: SequencePart) -> str | None:
 
 def _term(model: Model, part: SequencePart, unit: str) -> str | None:
     name = _setting(model, part)
-    return name and in_formula(model, name, unit)
+    return in_formula(model, name, unit) if name else None
 
 
 def in_formula(model: Model, name: str, unit: str) -> str:

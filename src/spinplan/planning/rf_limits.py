@@ -1,6 +1,7 @@
 """Limits on the RF of a prepared scan, and the time that they cost."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,13 @@ LINES, FLIP_ANGLE = 64, 8
 SLICE_SHARPNESS, SLAB_SHARPNESS = 4, 8
 #: The reset's pulses are this much longer and weaker than a preparation's, which saves energy.
 RESET_SLOWING = 2
+
+
+class LeastShot(NamedTuple):
+    """The ms that a shot must last for each ms of its RF, or for each Hz² ms of its energy."""
+
+    per_time: float = 0.0
+    per_energy: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +56,11 @@ class RfLimits:
                 "Design with that limit, or raise it if the transmitter allows."
             )
 
-    def stretches(self) -> list[tuple[float, float]]:
-        """For each limit on a mean, (a, b): a shot lasts at least a × its ms of RF + b × its energy in Hz² ms."""
-        duty = [(1 / self.duty_cycle, 0.0)] if self.duty_cycle else []
-        power = [(0.0, 1 / (self.b1_rms * HZ_PER_MICROTESLA) ** 2)] if self.b1_rms else []
-        return duty + power
+    def least_shots(self) -> list[LeastShot]:
+        """How long each limit on a mean makes a shot."""
+        least = []
+        if self.duty_cycle:
+            least.append(LeastShot(per_time=1 / self.duty_cycle))
+        if self.b1_rms:
+            least.append(LeastShot(per_energy=1 / (self.b1_rms * HZ_PER_MICROTESLA) ** 2))
+        return least

@@ -23,6 +23,8 @@ _DENSE = 16
 _REACHES = 128
 #: Where no allowed measurement has both, a step of the first setting counts so many times as much as one of another.
 _MAIN_WEIGHT = 100
+#: Steps of this share of a turn scatter any number of points evenly.
+_GOLDEN_TURN = (np.sqrt(5) - 1) / 2
 
 
 def schedule_names(problem: DesignProblem) -> list[str]:
@@ -64,16 +66,16 @@ def usual_scan(problem: DesignProblem, name: str, count: int, others: Values | N
 def dense_scan(problem: DesignProblem) -> Scan:
     """Many even steps over the whole range; or for settings that take no steps, the model's first usual schedule."""
     model, names = problem.model, schedule_names(problem)
-    highest = {name: extent(allowed)[1] for name, allowed in problem.vary.items()}
+    tops = {name: extent(allowed)[1] for name, allowed in problem.vary.items()}
     if "linear" not in names:
         if not set(names) & set(model.schedules):
             raise InputError(f"{model.name} has no dense schedule to give a right answer. Give `match`.")
         typical = {name: each.centre for name, each in model.parameters.items()}
-        return problem.scan({**highest, **_declared(problem, names[0], typical, highest)}, problem.count)
-    steps = highest | _spaced(_playable_values(problem, highest), _DENSE, logarithmic=False)
+        return problem.scan({**tops, **_declared(problem, names[0], typical, tops)}, problem.count)
+    steps = tops | _spaced(_playable_values(problem, tops), _DENSE, logarithmic=False)
     if not problem.model.playable({**problem.settings, **steps}).all():  # Then only the first setting takes steps.
         main = _stepped(problem)[0]
-        steps = highest | {main: steps[main]}
+        steps = tops | {main: steps[main]}
     return problem.scan(steps, _DENSE)
 
 
@@ -108,9 +110,8 @@ def _playable_values(problem: DesignProblem, varied: Values) -> dict[str, np.nda
     options = {name: listed(problem.vary[name]) for name in _stepped(problem)}
     main, *rest = options
     settings = {**problem.settings, **varied, **{name: options[name][-1] for name in rest}}
-    playable = problem.model.playable({**settings, main: options[main][:, None]}) & np.ones(
-        (len(options[main]), 1), bool
-    )
+    candidates = options[main][:, None]
+    playable, _ = np.broadcast_arrays(problem.model.playable({**settings, main: candidates}), candidates)
     options[main] = options[main][playable.all(axis=-1)]
     if not (options[main] > 0).any():
         raise InputError(f"No positive value of {main} can be played.")
@@ -125,8 +126,9 @@ def _spaced(options: Values, count: int, logarithmic: bool, reach: float = 1) ->
     """
     spaced = {}
     for place, (name, values) in enumerate(options.items()):
-        turns = np.arange(count) * (np.sqrt(5) - 1) / 2 * place % 1
-        spaced[name] = _steps(values, count, logarithmic, reach)[np.argsort(np.argsort(turns, kind="stable"))]
+        turns = np.arange(count) * _GOLDEN_TURN * place % 1
+        ranks = np.argsort(np.argsort(turns, kind="stable"))
+        spaced[name] = _steps(values, count, logarithmic, reach)[ranks]
     return spaced
 
 

@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import nctdtr, ndtri, stdtrit
 
 from spinplan.base.errors import InputError
 
 #: The search for a sample size gives up beyond so many subjects.
 _MOST_SUBJECTS = 10**9
+#: The conventions of clinical studies.
+_POWER, _SIGNIFICANCE = 0.8, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +60,7 @@ class StudySize:
 def study_size(voxel_sd: float, options: StudyOptions) -> StudySize:
     """The figures for voxels whose noise has this relative SD. A bias that all scans share does not enter."""
     voxels, repeatability = _given(options.region_voxels, 1), _given(options.repeatability, 0)
-    power, level = _given(options.power, 0.8), _given(options.significance, 0.05)
+    power, level = _given(options.power, _POWER), _given(options.significance, _SIGNIFICANCE)
     change, between = options.change, options.between_subjects
     _check(voxels, power, level, change, {"repeatability": repeatability, "between_subjects": between or 0})
 
@@ -86,9 +89,9 @@ def subjects_needed(effect: float, power: float, level: float, groups: int) -> i
     def has_power(subjects: int) -> bool:
         freedom, shift = groups * (subjects - 1), effect * math.sqrt(subjects / groups)
         critical = stdtrit(freedom, 1 - level / 2)
-        # A tail too thin to compute is NaN.
-        below, far_below = (nctdtr(freedom, shift, limit) for limit in (critical, -critical))
-        return not (below - (0 if math.isnan(far_below) else far_below) > 1 - power)
+        # The chance of a miss. A tail too thin to compute is NaN.
+        below, far_below = (np.nan_to_num(nctdtr(freedom, shift, limit)) for limit in (critical, -critical))
+        return bool(below - far_below <= 1 - power)
 
     too_few, enough = 1, 2
     while not has_power(enough):

@@ -39,9 +39,9 @@ def sweep(
     changed = [base.changed(_change(name, value)) for value in steps]
     results: dict[str, list[Evaluation]] = {label: [] for label in scans}
     for assumed, label in track(product(changed, scans), f"Sweeping {name}", len(changed) * len(scans)):
-        run = (
-            None if estimator is None or assumed.pilot else Trials.of(assumed, estimator, bounds, trials, seed, shared)
-        )
+        run = None
+        if estimator is not None and assumed.pilot is None:
+            run = Trials.of(assumed, estimator, bounds, trials, seed, shared)
         results[label].append(score(scans[label], assumed, run))
     return Sweep(name, steps, results)
 

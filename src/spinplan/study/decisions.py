@@ -35,7 +35,8 @@ def overruled(records: Mapping[str, SeriesRecord]) -> dict[str, Decision]:
 def _joint(decisions: Sequence[Decision]) -> Decision:
     """The refinement that most series call for, if enough do, with the median of each setting that they chose."""
     votes = Counter(sorted(each.refinement for each in decisions if each.refinement is not None))
-    refinement = next((place for place, count in votes.most_common(1) if count > _ENOUGH * len(decisions)), None)
+    leading = max(votes, key=lambda place: votes[place], default=None)
+    refinement = leading if leading is not None and votes[leading] > _ENOUGH * len(decisions) else None
     chosen = [each.settings for each in decisions if each.refinement == refinement and each.settings]
     names = sorted({name for settings in chosen for name in settings})
     return Decision(refinement, {name: median_low(each[name] for each in chosen if name in each) for name in names})

@@ -73,7 +73,7 @@ class Overview:
         """The counts, the flags and the spread of each region, for the terminal and the page alike."""
         spread = []
         for (parameter, region), group in by_region(self.records).items():
-            if medians := [s.median for s in group.values() if s.median is not None]:
+            if medians := [each.median for each in group.values() if each.median is not None]:
                 low, middle, high = map(number, np.quantile(medians, [0, 0.5, 1]))
                 unit = next(iter(group.values())).unit
                 spread.append([parameter, region, str(len(medians)), f"{middle} {unit}", f"{low} to {high}"])
@@ -81,10 +81,9 @@ class Overview:
             f"{self.model}: {len(self.fitted)} series fitted, {len(self.records) - len(self.fitted)} up to date, "
             f"{len(self.failures)} failed, {len(self.flags)} flagged."
         )
+        reasons = [[name, reason] for name, each in self.flags.items() for reason in each]
         tables = [
-            TextTable(
-                "Flagged", ["series", "reason"], [[n, why] for n, reasons in self.flags.items() for why in reasons]
-            ),
+            TextTable("Flagged", ["series", "reason"], reasons),
             TextTable("Region medians over the study", ["map", "region", "series", "median", "range"], spread),
         ]
         return [counts, *(table for table in tables if table.rows)]
@@ -116,26 +115,16 @@ def _rows(overview: Overview) -> Iterator[list[object]]:
     for series, record in overview.current():
         flagged = "yes" if series.name in overview.flags else "no"
         for region in record.statistics:
-            where = [
-                series.subject,
-                series.visit,
-                series.name,
-                region.map,
-                region.written_unit,
-                region.label,
-                region.name,
-            ]
-            figures = (
-                region.mean,
-                region.sd,
-                region.median,
-                *region.quartiles,
-                region.mean_signal,
-                region.mean_signal_sd,
-            )
-            scaled = [None if figure is None else np.float32(figure * region.scale) for figure in figures]
+            whose = [series.subject, series.visit, series.name]
+            what = [region.map, region.written_unit, region.label, region.name, region.voxels, region.valid]
+            of_voxels = _scaled(region.scale, region.mean, region.sd, region.median, *region.quartiles)
             loss = [1 - region.valid / region.voxels, region.biased]
-            yield [*where, region.voxels, region.valid, *scaled[:-2], flagged, *loss, *scaled[-2:]]
+            of_mean_signal = _scaled(region.scale, region.mean_signal, region.mean_signal_sd)
+            yield [*whose, *what, *of_voxels, flagged, *loss, *of_mean_signal]
+
+
+def _scaled(scale: float, *figures: float | None) -> list[np.float32 | None]:
+    return [None if figure is None else np.float32(figure * scale) for figure in figures]
 
 
 def _page(overview: Overview, output: Path) -> str:
@@ -158,7 +147,8 @@ def _page(overview: Overview, output: Path) -> str:
     for name, record in overview.records.items():
         for note in record.notes:
             noted.setdefault(note, []).append(name)
-    notes = [[note, "all" if len(n) == len(overview.records) else ", ".join(n)] for note, n in noted.items()]
+    everyone = list(overview.records)
+    notes = [[note, "all" if names == everyone else ", ".join(names)] for note, names in noted.items()]
     blocks = [
         TextTable("Failed", ["series", "cause"], list(overview.failures.items())),
         *tables,

@@ -39,7 +39,7 @@ class ModelsRequest(MappingOptions, OutputOptions):
     data: Data
 
 
-class _Entrant(NamedTuple):
+class _PosedModel(NamedTuple):
     source: ModelSource
     acquisition: Acquisition
     options: MappingOptions
@@ -58,7 +58,7 @@ def compare_models(request: ModelsRequest) -> ModelChoice:
     """Map which of two models the data supports in each voxel, such as one pool or two."""
     request.check_output()
     sources = _sources(request)
-    first, second = (_entrant(source, [each.model for each in sources], request) for source in sources)
+    first, second = (_posed(source, [each.model for each in sources], request) for source in sources)
     data = first.acquisition.measured
     if not np.array_equal(first.acquisition.data, second.acquisition.data, equal_nan=True):
         raise InputError("The two models read different measurements from these files. Choose them with `series`.")
@@ -109,7 +109,7 @@ def _sources(request: ModelsRequest) -> list[ModelSource]:
     return sources
 
 
-def _entrant(source: ModelSource, models: Sequence[Model], request: ModelsRequest) -> _Entrant:
+def _posed(source: ModelSource, models: Sequence[Model], request: ModelsRequest) -> _PosedModel:
     """A model with its own share of the options. A name that neither model has stays, and so is refused."""
     model = source.model
     foreign = {name for each in models for name in each.units} - set(model.units)
@@ -118,7 +118,7 @@ def _entrant(source: ModelSource, models: Sequence[Model], request: ModelsReques
     # With the amplitude as the only target, a voxel keeps its fit where the richer model's extras are not identifiable.
     target = None if model.amplitude in own["known"] else model.amplitude
     options = replace(request, **own, as_named=True, target=target)
-    return _Entrant(source, acquire(source, request.data, options), options)
+    return _PosedModel(source, acquire(source, request.data, options), options)
 
 
 def _noise_of(maps: Maps) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def _labelled(maps: Mapping[str, MapSource] | Sequence[MapSource]) -> dict[str, 
     else:
         listed = [maps] if isinstance(maps, Maps) or is_file(maps) else list(maps)
         names = [(Path(source).name or str(source)) if is_file(source) else "maps" for source in listed]
-        if len({*names, REFERENCE}) <= len(names):
+        if REFERENCE in names or len(set(names)) < len(names):
             names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
         sources = dict(zip(names, listed, strict=True))
     if not sources:
@@ -148,7 +148,8 @@ def _quantity(sources: Sequence[MapSource]) -> str:
             return SavedFit.of(Path(source)).targets[0]
     if folders := list(filter(_is_folder, sources)):
         raise InputError(f"{folders[0]} is not a folder that spinplan fit wrote. Name a map in it, or give `name`.")
-    return Path(last).name.split(".")[0] if is_file(last := sources[-1]) else "value"
+    last = sources[-1]
+    return Path(last).name.split(".")[0] if is_file(last) else "value"
 
 
 def _image(source: MapSource, name: str) -> Image:

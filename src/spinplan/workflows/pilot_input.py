@@ -19,6 +19,8 @@ from spinplan.numerics.spread import spread
 FIRST_CHANNEL = "first_channel"
 #: That curve is of at most so many voxels. Its form is fitted from the best few of so many starts.
 _VOXELS, _STARTS, _BEST_STARTS = 4096, 2048, 3
+#: A design needs only the rough shape of the bolus, so each start takes at most so many steps.
+_MOST_STEPS = 40
 #: A rate counts as measured at so many standard errors. A relative error of less would be mostly that of its noise.
 _MEASURED = 2
 
@@ -90,8 +92,10 @@ def _fitted_form(model: Model, pilot: Maps, tissue: Mapping[str, float]) -> tupl
     is_kept = wanted > 0
 
     def form(fractions: np.ndarray) -> dict[str, np.ndarray]:
-        logarithmic = np.abs(low) * np.abs(high / np.where(low > 0, low, high)) ** fractions
-        return dict(zip(names, np.where(low > 0, logarithmic, low + (high - low) * fractions).T, strict=True))
+        values = low + (high - low) * fractions
+        positive = low > 0  # These are spread in the logarithm.
+        values[:, positive] = low[positive] * (high[positive] / low[positive]) ** fractions[:, positive]
+        return dict(zip(names, values.T, strict=True))
 
     def curves(fractions: np.ndarray) -> np.ndarray:
         typical = {name: each.centre for name, each in scan.model.parameters.items()}
@@ -104,6 +108,8 @@ def _fitted_form(model: Model, pilot: Maps, tissue: Mapping[str, float]) -> tupl
 
     starts = spread(_STARTS, len(names))
     starts = starts[np.argsort((misfits(starts) ** 2).sum(axis=1))[:_BEST_STARTS]]
-    fits = [scipy.optimize.least_squares(lambda x: misfits(x)[0], x, bounds=(0, 1), max_nfev=40) for x in starts]
+    fits = [
+        scipy.optimize.least_squares(lambda x: misfits(x)[0], x, bounds=(0, 1), max_nfev=_MOST_STEPS) for x in starts
+    ]
     best = min(fits, key=lambda fit: fit.cost).x[None]
     return {name: float(value[0]) for name, value in form(best).items()}, float(curves(best).max())

@@ -121,7 +121,10 @@ def spaced_subset(scan: Scan, count: int, logarithmic: bool) -> np.ndarray:
     if not 1 < count <= scan.count:
         raise InputError(f"A subset has from 2 to {scan.count} measurements; got {count}.")
     values = scan.arrays[_main_setting(scan)]
-    positions = np.log(np.maximum(values, values[values > 0].min() / 2)) if logarithmic else values
+    positions = values
+    if logarithmic:
+        in_place_of_zero = values[values > 0].min() / 2
+        positions = np.log(np.maximum(values, in_place_of_zero))
     chosen: list[int] = []
     for wanted in np.linspace(positions.min(), positions.max(), count):
         by_distance = np.argsort(abs(positions - wanted), kind="stable").tolist()
@@ -136,10 +139,8 @@ def _is_too_short(indices: np.ndarray, whole: Maps, named: Scan) -> bool:
 
 def _for_subset(options: FitOptions, whole: Maps, indices: np.ndarray) -> FitOptions:
     left_out = ~np.isin(np.arange(whole.scan.count), indices) | whole.is_excluded
-    options = replace(
-        options, exclude=left_out, target=options.target or (None if whole.scan.model.input else whole.targets)
-    )
-    return replace(options, **whole.noise_options())
+    target = options.target or (None if whole.scan.model.input else whole.targets)
+    return replace(options, exclude=left_out, target=target, **whole.noise_options())
 
 
 def _chosen(request: SubsetRequest, scan: Scan, given: GivenValues) -> dict[str, np.ndarray]:
@@ -174,7 +175,7 @@ def _indices(subset: Subset, scan: Scan, request: SubsetRequest, given: GivenVal
         return "chosen", subset_of(scan, {_main_setting(scan): read_numbers(subset)})
     source = ModelSource(subset, request.user_model if isinstance(subset, str | Path) else None)
     given.files += source.files
-    _main_setting(scan)
+    _main_setting(scan)  # This refuses a scan whose measurements no plan can tell apart.
     if source.scan is None or not set(scan.varying_settings) <= set(source.scan.settings):
         raise InputError(f"{subset} is not a plan that sets {joined(scan.varying_settings)}.")
     return "designed", subset_of(scan, {name: source.scan.settings[name] for name in scan.varying_settings})

@@ -86,8 +86,7 @@ def build_sequence(protocol: Protocol) -> PulseqSequence:
     firsts = [_with_lines(pair[0], readout, segments[0], second=False) for pair in prepared]
     time, energy, peak = np.transpose([shot.load() for shot in firsts])
     busy = np.array([shot.now for shot in firsts])
-    least = [1000 * (a * time + b * _ENERGY_MARGIN * energy) for a, b in protocol.options.stretches()]
-    lengths = np.array([raster_above(each) for each in np.max([busy, *least], axis=0)])
+    lengths = _shot_lengths(protocol, busy, time, energy)
 
     _append(sequence, [readout.noise()] * _NOISE_LINES, NOISE=1)
     for number, (measurement, places, second) in enumerate(product(range(len(prepared)), segments, cycles)):
@@ -101,7 +100,7 @@ def build_sequence(protocol: Protocol) -> PulseqSequence:
         raise RuntimeError(f"The sequence fails pypulseq's timing check, which is a fault in spinplan: {faults[0]}")
 
     shot_lengths = lengths / 1000
-    shown = np.lexsort((busy, energy.round()))[-1]
+    shown = np.lexsort((busy, energy.round()))[-1]  # the measurement with the most RF, and of those the longest
     after_reset = (len(RESET) - 1) * _reset_spacing(protocol, readout) / 1000 + protocol.recovery[shown]
     after_two_lines = prepared[shown][0].now / 1000 + 2 * readout.repetition_time
     return PulseqSequence(
@@ -118,6 +117,15 @@ def build_sequence(protocol: Protocol) -> PulseqSequence:
         close_view=(after_reset, after_two_lines),
         waveforms=waveforms_of(firsts[shown].blocks),
     )
+
+
+def _shot_lengths(protocol: Protocol, busy: np.ndarray, time: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """The µs of each measurement's shot: those for which it is `busy`, or what the limits need for its RF."""
+    lengths = busy
+    for per_time, per_energy in protocol.options.least_shots():
+        needed = per_time * time + per_energy * _ENERGY_MARGIN * energy
+        lengths = np.maximum(lengths, 1000 * needed)
+    return np.array([raster_above(each) for each in lengths])
 
 
 def _prepared(system: pp.Opts, protocol: Protocol, readout: GradientEcho, measurement: int, odd: bool) -> Shot:

@@ -1,7 +1,7 @@
 """The [DEFINITIONS] of an exported file: what a reconstruction and a fit need to know. Reading needs no pypulseq."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -134,12 +134,13 @@ def _lines(key: str, values: Any) -> dict[str, Any]:
     return dict(zip(_continued(key), pieces, strict=False))
 
 
-def _continued(key: str) -> Any:
+def _continued(key: str) -> Iterator[str]:
     return itertools.chain([key], (f"{key}_{number}" for number in itertools.count(2)))
 
 
 def _whole_list(words: Mapping[str, list[str]], key: str) -> list[str]:
-    return [word for name in itertools.takewhile(words.__contains__, _continued(key)) for word in words[name]]
+    names = itertools.takewhile(lambda name: name in words, _continued(key))
+    return [word for name in names for word in words[name]]
 
 
 def _field(path: Path, part: SequencePart, words: list[str], count: int) -> Any:

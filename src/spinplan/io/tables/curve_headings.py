@@ -23,7 +23,7 @@ _SYNONYMS = (
 #: Tau is not among these: in an echo experiment it is as often half the echo time as all of it.
 _ANY_TIME = {"t", "time", "times", "delay", "delays", "vd", "vdlist"}
 _NAMES = re.compile(r"(name|label|id|roi|region|tube|vial|sample|tissue|voxel|curve|subject)s?(name|id|no|number)?")
-_COUNTERS = re.compile(r"|n|i|no|nr|index|number|point|frame|measurement|echo|volume|unnamed0")
+_COUNTERS = re.compile(r"|n|i|no|nr|index|number|point|frame|measurement|echo|volume|slice|unnamed0")
 _SIGNALS = re.compile(r"s|si|y|signals?|data|intensity|intensities|values?|magnitudes?")
 _VALUED = re.compile(r"(?P<name>[^\d.,]*?)[\s=:_]*(?P<value>\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)[\s_]*(?P<unit>\D.*)?")
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from spinplan.base.errors import InputError
 from spinplan.declaration.model import INPUT, Model
+from spinplan.io.tables.curve_headings import heads_a_counter
 from spinplan.io.tables.numbers import NumberTable, read_table
 from spinplan.models import MODELS
 
-_COUNTER = re.compile(r"#|no\.?|nr\.?|n|i|index|number|frame|measurement|echo|volume|slice", re.IGNORECASE)
 #: A heading names a channel by at least so many of its first letters, as "pyr" does.
 _SHORTEST_ABBREVIATION = 3
 
@@ -50,7 +50,7 @@ def read_input_function(source: str) -> np.ndarray:
 def _chosen_columns(model: Model, name: str, table: NumberTable, source: str) -> list[int]:
     setting, headings = model.settings[name], list(enumerate(table.columns))
     chosen = [index for index, heading in headings if _names_setting(model, name, heading)]
-    chosen = chosen or [index for index, heading in headings if not _COUNTER.fullmatch(heading)]
+    chosen = chosen or [index for index, heading in headings if not _is_counter(heading)]
     by_channel = [
         index for channel in model.channels for index in chosen if _names_channel(table.columns[index], channel)
     ]
@@ -65,7 +65,7 @@ def _chosen_columns(model: Model, name: str, table: NumberTable, source: str) ->
 
 def _check_lone(model: Model, name: str, heading: str, values: np.ndarray, source: str) -> None:
     """Refuse a single column whose heading shows that it is not this setting, or that the table has lost another."""
-    if _COUNTER.fullmatch(heading) and np.all(np.diff(values) == 1):
+    if _is_counter(heading) and np.all(np.diff(values) == 1):
         raise InputError(f"{source} only counts the measurements, under {heading!r}. Add a column headed {name}.")
     if not _names_setting(model, name, heading) and (other := _other_setting(model, heading)):
         raise InputError(
@@ -86,6 +86,11 @@ def _other_setting(model: Model, heading: str) -> str | None:
             if _names_setting(each, name, heading):
                 return name
     return None
+
+
+def _is_counter(heading: str) -> bool:
+    """A heading that gives only a unit has an empty name, and is no counter."""
+    return bool(heading) and heads_a_counter(heading)
 
 
 def _words(heading: str) -> set[str]:

@@ -123,15 +123,16 @@ class ExactFit:
         return Inherited({}, {})
 
     def _minimum(self, equations: Equations, chunk: Chunk) -> Vector:
-        still, still_chunk = jax.lax.stop_gradient((equations, chunk))
-        start = still.point([self.start[name] for name in still.free])
+        # The search itself is not differentiated.
+        fixed, fixed_chunk = jax.lax.stop_gradient((equations, chunk))
+        start = fixed.point([self.start[name] for name in fixed.free])
         wanted = jnp.ones(len(start[0]), bool)
-        point = minimise(lambda at: still.expand(at, still_chunk), start, still.limits, _PATIENCE, wanted).point
+        point = minimise(lambda at: fixed.expand(at, fixed_chunk), start, fixed.limits, _PATIENCE, wanted).point
         if not self.with_derivative:
             return point
         # The implicit function theorem gives the derivative, as that of one Newton step. A fit at a bound has none.
-        step = solve(_curvature(still, point, still_chunk), equations.expand(point, chunk).descent, RIDGE)
-        moves = ~still.limits.reached(point)
+        step = solve(_curvature(fixed, point, fixed_chunk), equations.expand(point, chunk).descent, RIDGE)
+        moves = ~fixed.limits.reached(point)
         return [x + moves * (change - jax.lax.stop_gradient(change)) for x, change in zip(point, step, strict=True)]
 
 

@@ -123,7 +123,7 @@ class PilotCurves:
         )
 
     def _has(self, name: str, values: np.ndarray) -> np.ndarray:
-        """(the pilot's values of a setting, `values`)"""
+        """Whether each of the pilot's values of a setting (rows) is each of `values` (columns)."""
         return np.isclose(self.scan.with_defaults[name].reshape(-1, 1), np.ravel(values), rtol=HEADER_ROUNDING, atol=0)
 
     @cached_property
@@ -133,12 +133,15 @@ class PilotCurves:
     @cached_property
     def _misfit(self) -> np.ndarray:
         """The residuals without their noise: the pattern that all voxels share, and of the rest what exceeds noise."""
-        signal, data = (np.moveaxis(each / self.sigma[:, None, None], 0, -1) for each in (self._fitted, self.signals))
-        residuals = np.moveaxis(self.noise.compare(signal, data[None]).residual, -1, 0).reshape(len(self.sigma), -1)
+        sigma = self.sigma[:, None, None]
+        signal, data = (np.moveaxis(each / sigma, 0, -1) for each in (self._fitted, self.signals))
+        voxels_last = self.noise.compare(signal, data[None]).residual
+        residuals = np.moveaxis(voxels_last, -1, 0).reshape(len(sigma), -1)
         size = np.linalg.norm(signal, axis=(0, 1))
         shared = np.outer(size, size @ residuals / (size @ size))
         left, strengths, patterns = np.linalg.svd(residuals - shared, full_matrices=False)
         # Unit noise alone has singular values up to this (Marchenko and Pastur).
         edge = np.sqrt(residuals.shape).sum()
         kept = np.where(strengths > edge, strengths - len(residuals) / np.maximum(strengths, edge), 0)
-        return np.asarray((shared + left * kept @ patterns).reshape(self.signals.shape) * self.sigma[:, None, None])
+        misfit = shared + (left * kept) @ patterns
+        return np.asarray(misfit.reshape(self.signals.shape) * sigma)

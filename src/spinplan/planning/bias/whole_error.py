@@ -57,21 +57,21 @@ class PredictedError:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Judge:
+class CheckedFit:
     """A fit, and the `right` answers (names, points) that it is held to.
 
-    With `caps`, as for real voxels, no error counts for more than 100%. A voxel whose standard error is that large has
-    failed, and counts for that much.
+    With `caps_errors`, as for real voxels, no error counts for more than 100%. A voxel whose standard error is that
+    large has failed, and counts for that much.
     """
 
     names: tuple[str, ...] = field(metadata=STATIC)
-    caps: bool = field(metadata=STATIC)
+    caps_errors: bool = field(metadata=STATIC)
     fit: ExactFit
     right: np.ndarray
 
     @classmethod
-    def of(cls, sample: TissueSample, scan: Scan, names: tuple[str, ...] | None = None) -> "Judge":
-        """For scans like this one. By default it judges every estimated quantity that has a right answer."""
+    def of(cls, sample: TissueSample, scan: Scan, names: tuple[str, ...] | None = None) -> "CheckedFit":
+        """For scans like this one. By default it checks every estimated quantity that has a right answer."""
         fit, right = sample.fit(scan, sample.reference_values), sample.right
         if names is None:
             estimated = (*fit.equations.free, *scan.model.derived)
@@ -82,7 +82,7 @@ class Judge:
         """The errors for a scan's `arrays`, and the curves that it records."""
         values, covariance = self.fit.fitted(settings, curves, self.names)
         bias, size = values - self.right, abs(self.right)
-        if not self.caps:
+        if not self.caps_errors:
             return Errors(bias, covariance)
         variance = jnp.stack([covariance[i, i] for i in range(len(bias))])
         has_failed = ~(bias**2 + variance < size**2)
@@ -98,7 +98,7 @@ class Judge:
 class WholeError(Scoring):
     """A criterion of the targets' bias and noise together, over points of tissue."""
 
-    judge: Judge
+    checked: CheckedFit
 
     @classmethod
     def of(
@@ -106,19 +106,19 @@ class WholeError(Scoring):
     ) -> "WholeError":
         """The objective for scans like this one. `shares` weight the points in a mean."""
         roles = sample.assumptions.roles
-        return cls(criterion, worst, shares, np.array(roles.weights), Judge.of(sample, scan, roles.targets))
+        return cls(criterion, worst, shares, np.array(roles.weights), CheckedFit.of(sample, scan, roles.targets))
 
     def with_derivative(self) -> "WholeError":
         """This objective, with a gradient in the settings and the curves."""
-        return replace(self, judge=replace(self.judge, fit=replace(self.judge.fit, with_derivative=True)))
+        return replace(self, checked=replace(self.checked, fit=replace(self.checked.fit, with_derivative=True)))
 
     def log_cost(self, settings: Values, curves: TissueCurves, sharpness: Array | None = None) -> Array:
         """The log of the cost."""
-        return self.log_cost_of(self.judge.errors(settings, curves), sharpness)
+        return self.log_cost_of(self.checked.errors(settings, curves), sharpness)
 
     def log_cost_of(self, errors: Errors, sharpness: Array | None = None) -> Array:
         """The same from the errors."""
-        costs = self.criterion.of_errors(*errors, jnp.asarray(self.judge.right), jnp.asarray(self.weights))
+        costs = self.criterion.of_errors(*errors, jnp.asarray(self.checked.right), jnp.asarray(self.weights))
         return self.combined(jnp.log(costs), sharpness)
 
 
@@ -141,9 +141,9 @@ def whole_cost(assumptions: Assumptions, criterion: Criterion, worst: bool, scan
     """A criterion of the whole error of one scan."""
     sample, shares = scored_sample(assumptions, scan, worst)
     objective = WholeError.of(sample, shares, criterion, worst, scan)
-    judge = Judge.of(sample, scan)  # as for `predicted_errors`, whose compiled code this then reuses
-    bias, covariance = _errors(judge, scan.arrays, sample.curves(scan))
-    targets = [judge.names.index(name) for name in objective.judge.names]
+    checked = CheckedFit.of(sample, scan)  # as for `predicted_errors`, whose compiled code this then reuses
+    bias, covariance = _errors(checked, scan.arrays, sample.curves(scan))
+    targets = [checked.names.index(name) for name in objective.checked.names]
     cost = np.exp(_log_cost(objective, Errors(bias[targets], covariance[np.ix_(targets, targets)])))
     return float(np.nan_to_num(cost, nan=np.inf, posinf=np.inf))
 
@@ -151,10 +151,10 @@ def whole_cost(assumptions: Assumptions, criterion: Criterion, worst: bool, scan
 def predicted_errors(assumptions: Assumptions, scan: Scan) -> dict[str, PredictedError]:
     """The error of each quantity that has a right answer."""
     sample, shares = scored_sample(assumptions, scan)
-    judge = Judge.of(sample, scan)
-    bias, covariance = _errors(judge, scan.arrays, sample.curves(scan))
+    checked = CheckedFit.of(sample, scan)
+    bias, covariance = _errors(checked, scan.arrays, sample.curves(scan))
     sd = np.sqrt(np.diagonal(covariance).T)
-    rows = zip(judge.names, bias, sd, judge.right, strict=True)
+    rows = zip(checked.names, bias, sd, checked.right, strict=True)
     return {name: _predicted(shares, *parts) for name, *parts in rows}
 
 
@@ -182,6 +182,6 @@ def _of_voxels(assumptions: Assumptions, unseen: bool) -> tuple[TissueSample, np
     return PilotTissue(assumptions, part), np.full(len(part.sigma), 1 / len(part.sigma))
 
 
-_errors = compiled(Judge.errors, exclusive=True)
+_errors = compiled(CheckedFit.errors, exclusive=True)
 _log_cost = compiled(WholeError.log_cost_of, exclusive=True)
 _absolute = compiled(mean_absolute_error)
