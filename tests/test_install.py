@@ -53,7 +53,7 @@ def test_the_readme_runs_with_every_dependency_at_its_minimum(folder):
     run("environment/bin/pip", "install", "--no-compile", f"{ROOT}[all]", *oldest, folder=folder)
 
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    scripts = "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL))
+    scripts = "".join(re.findall(r"(?<!-->\n)```sh\n(.*?)```", readme, re.DOTALL))  # not those marked "not run"
     for line in re.findall(r"^spinplan (.*)", scripts, re.MULTILINE):
         run("environment/bin/spinplan", *shlex.split(line, comments=True), folder=folder)
     for program in re.findall(r"```python\n(.*?)```", readme, re.DOTALL):
