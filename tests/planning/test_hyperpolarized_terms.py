@@ -1,9 +1,13 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 
 import spinplan as sp
+from spinplan.base.engine import compiled
+from spinplan.planning.criteria import CRITERIA
+from spinplan.planning.objective import Objective, cost_of
 from tests.fitting.bolus_simulation import curves
 
 SCAN = sp.Scan("pyruvate-inputless", flip=[20, 30], tr=3, count=20)
@@ -14,6 +18,24 @@ def test_snr_is_the_peak_of_pyruvate_under_the_reference_schedule():
     for scan in (SCAN, SCAN.replace(flip=[5, 60])):
         assumed = sp.evaluate(scan, prior={"kPL": 0.02}, snr=50).assumptions
         assert assumed.sigma == pytest.approx([peak / 50] * 2)
+
+
+def test_a_descent_follows_the_slope_of_the_full_bound():
+    scan = sp.Scan("pyruvate", flip=np.random.default_rng(0).uniform(10, 40, (2, 8)), tr=3)
+    assumed = sp.evaluate(scan, prior={"kPL": (0.02, 0.1)}, target=["kPL", "R1L"]).assumptions
+    objective = Objective.of(assumed, CRITERIA["crlb"], False, scan.count)
+    change = np.random.default_rng(1).normal(size=scan.arrays["flip"].shape)
+
+    def played(step):
+        return {**scan.arrays, "flip": scan.arrays["flip"] + step * change}
+
+    def descended(objective, step):
+        return objective.log_cost(objective.tissue.information_to_descend(played(step)))
+
+    value, slope = compiled(jax.value_and_grad(descended, 1), exclusive=True)(objective, 0.0)
+    below, at, above = (np.log(cost_of(objective, played(step))) for step in (-1e-3, 0, 1e-3))
+    assert value == pytest.approx(at, abs=1e-6)
+    assert slope == pytest.approx((above - below) / 2e-3, rel=1e-4)
 
 
 def test_a_pilot_predicts_its_own_error_in_any_unit(tmp_path):

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -59,7 +59,7 @@ class Parameter:
             return 1.0
         return self.typical
 
-    @property
+    @cached_property
     def centre(self) -> float:
         """One representative value."""
         return float(np.mean(self.bounds if self.expected is None else self.expected))

@@ -161,7 +161,8 @@ class Assumptions:
     @cached_property
     def sigma(self) -> np.ndarray:
         """One for each channel. `snr` refers to the mean amplitude."""
-        return self.noise.sigmas(self.model.channel_count, reference_amplitude(self.truth.model, self.typical))
+        amplitude = None if self.noise.snr is None else reference_amplitude(self.truth.model, self.typical)
+        return self.noise.sigmas(self.model.channel_count, amplitude)
 
     @property
     def relevant(self) -> list[str]:

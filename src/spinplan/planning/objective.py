@@ -7,7 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import STATIC, Array, compiled
-from spinplan.core.information import covariance, is_identified, own_information, sensitivities, value_and_slopes
+from spinplan.core.information import (
+    covariance,
+    is_identified,
+    least_favourable,
+    own_information,
+    ridge,
+    sensitivities,
+    value_and_slopes,
+)
 from spinplan.core.input_function import with_whole_input
 from spinplan.core.roles import Roles
 from spinplan.declaration.model import INPUT, Model
@@ -55,9 +63,22 @@ class TissuePoints:
             sigma=assumptions.sigma,
         )
 
-    def information(self, settings: Values) -> Array:
-        """The Fisher information of a scan, (unknowns, unknowns, points)."""
-        return jnp.einsum("qsi,qsj->ijq", *self._factors(settings))
+    def information(self, settings: Values, directions: Array | None = None) -> Array:
+        """The Fisher information of a scan, (unknowns, unknowns, points), or that along each point's `directions`."""
+        return jnp.einsum("qsi,qsj->ijq", *self._factors(settings, directions))
+
+    def information_to_descend(self, settings: Values) -> Array:
+        """Information that gives the same `target_bound`, and whose derivative in the settings costs less.
+
+        With a free input it is that along the least favourable directions, (leading, leading, points). They need
+        no derivative of their own, so the signal is differentiated twice along these few and not along every frame.
+        """
+        if not self.free_input:
+            return self.information(settings)
+        whole = self.information(jax.lax.stop_gradient(settings))
+        directions = least_favourable(whole, self.leading)
+        of_ridge = jnp.einsum("qui,qu,quj->ijq", directions, ridge(whole), directions)
+        return self.information(settings, directions) + of_ridge
 
     def information_by_measurement(self, settings: Values) -> Array:
         """What each measurement adds to it, (measurements, unknowns, unknowns, points)."""
@@ -95,14 +116,14 @@ class TissuePoints:
         value, slopes = value_and_slopes(self.model, name, parameters, self.values)
         return value, jnp.stack(slopes)
 
-    def _factors(self, settings: Values) -> tuple[Array, Array]:
+    def _factors(self, settings: Values, directions: Array | None = None) -> tuple[Array, Array]:
         """The weighted Jacobian and the plain one, each (points, samples, unknowns)."""
         unknowns = (*self.free, INPUT) if self.free_input else self.free
 
-        def at_point(values: Values) -> tuple[Array, Array]:
-            return sensitivities(self.model, unknowns, values, settings, self.noise, jnp.asarray(self.sigma))
+        def at_point(values: Values, along: Array | None) -> tuple[Array, Array]:
+            return sensitivities(self.model, unknowns, values, settings, self.noise, jnp.asarray(self.sigma), along)
 
-        jacobian, weight = jax.vmap(at_point)(self.values)
+        jacobian, weight = jax.vmap(at_point)(self.values, directions)
         return jacobian * weight[..., None], jacobian
 
 

@@ -102,7 +102,7 @@ class _NoiseCost(NamedTuple):
     objective: Objective
 
     def log_cost(self, settings: Values, point: Array, sharpness: Array | None) -> Array:
-        return self.objective.log_cost(self.objective.tissue.information(settings), sharpness)
+        return self.objective.log_cost(self.objective.tissue.information_to_descend(settings), sharpness)
 
 
 class _WholeCost(NamedTuple):
