@@ -114,11 +114,17 @@ def test_voxels_a_drawn_region_and_a_reload(mapping, ramp, run, server):
 
 
 def test_a_region_becomes_the_pilot(mapping, ramp, run):
+    mapping.go_to("Plan")
+    mapping.choose_model("t1rho")
+    mapping.type("Present tsl (ms)", "1, 20, 40")
+    mapping.go_to("Map")
     fit_ramp(mapping)
     draw(mapping, [(1, 1), (1, 9), (7, 9), (7, 1)], (12, 10))
     mapping.wait_for("region tables", "48 of 48")
     mapping.press("Plan with this region as the pilot")
-    (line,) = mapping.design("--pilot ramp/data.npy")
+    line, kept = mapping.design("--pilot ramp/data.npy")
+    assert kept.endswith("--set tsl=1,20,40")
+    assert mapping.tab.evaluate("scrollY") == 0
     assert "48 voxels" in mapping.part("pilot").inner_text()
     summary = run(line)
     assert mapping.part("plan headline").inner_text() == summary["headline"]

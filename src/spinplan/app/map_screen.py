@@ -24,7 +24,7 @@ from spinplan.app.elements import (
 )
 from spinplan.app.examples import EXAMPLES
 from spinplan.app.mapping import FinishedFit, MapChoices, MapDesk, setting_label
-from spinplan.app.planning import PlanChoices
+from spinplan.app.planning import PilotRegion
 
 _FILES = {
     "plan": "A plan that gives the settings",
@@ -36,9 +36,9 @@ _FILES = {
 
 
 class MapScreen:
-    """What to fit on one side, and on the other its maps. `to_plan` is given the choices that a pilot makes."""
+    """What to fit on one side, and on the other its maps. `to_plan` is given a region as the pilot."""
 
-    def __init__(self, desk: MapDesk, to_plan: Callable[[PlanChoices], Awaitable[None]]) -> None:
+    def __init__(self, desk: MapDesk, to_plan: Callable[[PilotRegion], Awaitable[None]]) -> None:
         self._desk, self._faults, self._browser = desk, Faults(), Browser()
         #: The choices that the fields hold, and the key of the viewer on the screen.
         self._in_fields: MapChoices | None = None
@@ -82,7 +82,8 @@ class MapScreen:
             self._blocks.show(fitted.blocks)
         self._region_tables.show(region.blocks if region else ())
         self._region_charts.show(region.charts if region else ())
-        self._clear.enabled = self._pilot.enabled = region is not None
+        self._clear.enabled = region is not None
+        self._pilot.enabled = region is not None and region.has_estimates
         self._reproduction.show([*(found.calls if found else ()), *(each.call for each in (fitted, region) if each)])
         self._faults.show([desk.fault], "data")
 
@@ -146,7 +147,7 @@ class MapScreen:
             browse.props["aria-label"] = f"Browse for {control}"
         self._faults.place(control)
 
-    def _add_region(self, to_plan: Callable[[PlanChoices], Awaitable[None]]) -> None:
+    def _add_region(self, to_plan: Callable[[PilotRegion], Awaitable[None]]) -> None:
         desk = self._desk
         heading("Region")
         ui.label("Press “Draw a region” and drag around it. Further outlines, in any slice, add to it.").classes("hint")

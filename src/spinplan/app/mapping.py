@@ -18,7 +18,7 @@ from spinplan.app.desk import Desk
 from spinplan.app.examples import EXAMPLES
 from spinplan.app.folder import OWN, check_inside, inside, values_or_files
 from spinplan.app.jobs import blaming
-from spinplan.app.planning import PilotRegion, PlanChoices
+from spinplan.app.planning import PilotRegion
 from spinplan.base.arguments import as_options
 from spinplan.base.errors import InputError
 from spinplan.base.text import Block, counted, labelled
@@ -114,6 +114,11 @@ class Region(NamedTuple):
     charts: list[dict[str, Any]]
     call: Call
 
+    @property
+    def has_estimates(self) -> bool:
+        """Whether any of its voxels has a good fit, and so a curve."""
+        return bool(self.charts)
+
 
 class MapDesk(Desk):
     """`found`, `fitted` and `region` each follow from the one before, and are None until they have been made."""
@@ -206,23 +211,24 @@ class MapDesk(Desk):
         self.region = self.fault = None
         self.watcher()
 
-    def as_pilot(self) -> PlanChoices:
-        """The choices of a plan whose tissue is the region."""
+    def as_pilot(self) -> PilotRegion:
+        """The region as the tissue of a plan."""
         assert self.fitted and self.region
-        options, (_, data), scan = self.fitted.call.options, self.fitted.call.arguments, self.fitted.maps.scan
-        settings = scan.listed() if isinstance(self.fitted.call.arguments[0], _PlanFile) else options["settings"]
-        sources = list(map(str, data if isinstance(data, list) else [data]))
+        options, scan = self.fitted.call.options, self.fitted.maps.scan
+        model_or_plan, data = self.fitted.call.arguments
+        settings = scan.listed() if isinstance(model_or_plan, _PlanFile) else options["settings"]
+        sources = Spelt.words_of(data)
         reading = {name: options[name] for name in ("series", "tag", "units")}
         is_usual = scan.model.channels == scan.model.default_channels
         pilot = {
-            "pilot": Spelt(data, tuple(sources), repr(data)),
+            "pilot": sources,
             "mask": self.region.file,
             "pilot_settings": settings,
             "channels": None if is_usual else list(scan.model.channels),
             **reading,
         }
-        description = f"{counted(int(self.region.mask.sum()), 'voxel')} of {', '.join(sources)}"
-        return PlanChoices(self.fitted.model, pilot=PilotRegion(description, pilot))
+        description = f"{counted(int(self.region.mask.sum()), 'voxel')} of {', '.join(sources.words)}"
+        return PilotRegion(self.fitted.model, description, pilot)
 
     def worded(self, message: str) -> str:
         def as_field(named: re.Match[str]) -> str:
@@ -247,7 +253,7 @@ class MapDesk(Desk):
         if choices.text("plan"):
             with blaming("plan"):
                 file = inside(choices.text("plan"))
-                first = _PlanFile(Path(file), (file if "/" in file else f"./{file}",), repr(f"./{file}"))
+                first = _PlanFile.text(Path(file), file if "/" in file else f"./{file}")
                 options["user_model"] = own = None if is_built_in(model.value) else model
                 name = name if own else ModelSource(Path(file)).model.name
         for control in filter(choices.text, COMPANIONS):
@@ -321,11 +327,7 @@ def _region(fitted: FinishedFit, mask: np.ndarray) -> Region:
     ]
     call = replace(fitted.call, options={**fitted.call.options, "labels": file, "names": None, "output": None})
     assert viewer.traces
-    return Region(
-        mask,
-        file,
-        Shown.of(outlined),
-        blocks,
-        charts.mean_charts(viewer.traces, mask),
-        replace(call, variable="region"),
-    )
+    curves = charts.mean_charts(viewer.traces, mask)
+    if not curves:
+        blocks = [f"The region has {counted(int(mask.sum()), 'voxel')}, and none of them has an estimate."]
+    return Region(mask, file, Shown.of(outlined), blocks, curves, replace(call, variable="region"))

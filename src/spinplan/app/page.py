@@ -12,7 +12,7 @@ from spinplan.app.elements import column
 from spinplan.app.map_screen import MapScreen
 from spinplan.app.mapping import MapDesk
 from spinplan.app.plan_screen import PlanScreen
-from spinplan.app.planning import PlanChoices, PlanDesk
+from spinplan.app.planning import PilotRegion, PlanDesk
 from spinplan.report.colours import LINES
 from spinplan.report.document import filled
 
@@ -38,9 +38,10 @@ async def build_page(models: Mapping[str, Spelt]) -> None:
         return
     tab = _tab(client.tab_id, models)
 
-    async def to_plan(choices: PlanChoices) -> None:
+    async def to_plan(pilot: PilotRegion) -> None:
         tabs.value = "Plan"
-        await tab.planning.choose(choices, "model")
+        ui.run_javascript("scrollTo(0, 0)")  # The button is far down its screen, and the progress is at the top.
+        await tab.planning.take_pilot(pilot)
 
     with column("banner"):
         ui.label("spinplan").classes("name")

@@ -48,6 +48,7 @@ class PlanControls:
         heading("Tissue and noise")
         if pilot:
             marked(ui.label(f"Those of the pilot: {pilot.description}."), "pilot")
+            faults.place("pilot")
             button("Remove the pilot", lambda: desk.choose(replace(desk.choices, pilot=None), "model"))
         else:
             for name in main:

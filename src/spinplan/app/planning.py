@@ -35,8 +35,9 @@ _EXPORTS: dict[str, tuple[str, dict[str, object]]] = {
 
 
 class PilotRegion(NamedTuple):
-    """A region of a scan as the tissue: in words, and as the options of `design`."""
+    """A region of a scan as the tissue: the model that was fitted, the region in words, and the options of `design`."""
 
+    model: str
     description: str
     options: Mapping[str, object]
 
@@ -131,6 +132,11 @@ class PlanDesk(Desk):
                 return
             model, earlier = self.models[choices.model], self.answer
             await self.perform("Designing", lambda: _answer(model, choices, earlier), self._keep, control)
+
+    async def take_pilot(self, pilot: PilotRegion) -> None:
+        """Design for a region's tissue. For the same model, the other choices stay."""
+        choices = self.choices if pilot.model == self.choices.model else PlanChoices(pilot.model)
+        await self.choose(replace(choices, pilot=pilot), "pilot")
 
     async def save(self, kind: str) -> None:
         """Write the "plan" into `folder`; and for the "schedule" or the "sequence", that too, in a folder below it."""

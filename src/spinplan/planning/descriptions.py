@@ -39,7 +39,12 @@ def _truth(assumed: Assumptions) -> dict[str, str]:
     if (pilot := assumed.pilot) is not None:
         unseen = int(pilot.is_unseen.sum())
         voxels = f"{counted(len(pilot.sigma) - unseen, 'voxel')} to choose on, and {unseen:,} others to score on"
-        return {"tissue": f"the pilot's {'smoothed' if pilot.bridged else 'own'} curves, of {voxels}"}
+        if pilot.bridged:
+            return {"tissue": f"the pilot's smoothed curves, of {voxels}"}
+        return {
+            "tissue": f"the pilot's own curves, of {voxels}",
+            "right answer": "each voxel's full fit. A subset shares its noise, so the RMS error can be below the SD",
+        }
     if not assumed.has_other_truth:
         return {}
     truth = assumed.truth.model
