@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
-import jax
 import numpy as np
 
+from spinplan.base.engine import before_use, jax
 from spinplan.base.errors import InputError, choose
 from spinplan.base.limits import COILS
 from spinplan.numerics.chi import Chi, Rice, forms_of, squared_length
@@ -112,7 +112,7 @@ class Noise(Level, ABC):
             vars(noise)["_forms"] = leaves[0]
             return noise
 
-        jax.tree_util.register_pytree_node(cls, lambda noise: ((noise._forms,), None), rebuilt)
+        before_use(lambda: jax.tree_util.register_pytree_node(cls, lambda noise: ((noise._forms,), None), rebuilt))
 
     @cached_property
     def _forms(self) -> Rice | Chi:

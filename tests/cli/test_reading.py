@@ -34,6 +34,16 @@ def test_a_value_that_varies_can_be_ignored(command):
     assert any("ignored on request" in note for note in summary["notes"])
 
 
+def test_inspect_tells_frames_from_channels(command):
+    command("simulate pyruvate --set flip=15,30 --set tr=2 --count 30 --sigma 100 -o carbon")
+    summary = command("inspect pyruvate carbon")
+    assert (summary["shape"], summary["measurements"]) == ([64, 64, 4], 30)
+    assert summary["channels"] == ["pyruvate", "lactate"]
+    assert summary["sigma"] == pytest.approx({"background": 100, "mppca": 100}, rel=0.05)
+    np.save("lactate.npy", nibabel.load("carbon/data.nii.gz").get_fdata()[..., 1])
+    assert command("inspect pyruvate lactate.npy")["measurements"] == 30
+
+
 def test_inspect_takes_a_settings_name_without_a_model(command):
     save("a.nii", Lock=TIMES / 1e3)
     assert command("inspect a.nii --tag tsl=Lock")["header"]["SpinLockTime"] == TIMES.tolist()

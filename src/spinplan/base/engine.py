@@ -1,18 +1,48 @@
-"""How spinplan calls JAX: compiled, in float64, and without changing the caller's own JAX settings."""
+"""How spinplan calls JAX: compiled, in float64, and without changing the caller's own JAX settings.
+
+JAX takes longer to import than all else that a command needs. The `jax`, `jnp` and `Array` of this module load it on
+first use, and the models and all below them take those, so a model can be declared, listed and looked up without it.
+"""
 
 import os
+import sys
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext
-from functools import wraps
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, wraps
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import jax
 import numpy as np
+
+from spinplan.base.threads import one_blas_thread
 
 T = TypeVar("T")
 
-Array = jax.Array
+
+class _LoadedOnUse(ModuleType):
+    """Stands for the module of its name. Unlike `importlib.util.LazyLoader`, it is safe in threads."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module(self.__name__), name)
+
+
+class _LikeJaxArray(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, jax.Array)
+
+
+if TYPE_CHECKING:
+    import jax
+    import jax.numpy as jnp
+    from jax import Array
+else:
+    jax, jnp = _LoadedOnUse("jax"), _LoadedOnUse("jax.numpy")
+
+    class Array(metaclass=_LikeJaxArray):
+        """`jax.Array`, for annotations."""
+
 
 #: The metadata of a dataclass field that shapes the compiled code, so that a change of it compiles again.
 STATIC = {"static": True}
@@ -47,6 +77,31 @@ class _ForkGuard:
 
 
 _FORKS = _ForkGuard()
+_BEFORE_USE: list[Callable[[], None]] = []
+_PREPARING = threading.Lock()
+
+
+def before_use(action: Callable[[], None]) -> None:
+    """Do something that needs JAX, such as registering a tree, once: just before spinplan next computes with it."""
+    _BEFORE_USE.append(action)
+
+
+@contextmanager
+def _computing() -> Iterator[None]:
+    _FORKS.check()
+    with _PREPARING:
+        while _BEFORE_USE:
+            _BEFORE_USE.pop()()
+    with jax.enable_x64(True):
+        yield
+
+
+@contextmanager
+def _exclusively() -> Iterator[None]:
+    # JAX takes its LAPACK from SciPy, so until that is loaded there are no threads to hold back.
+    limit = one_blas_thread() if "scipy.linalg" in sys.modules else nullcontext()
+    with _ONE_AT_A_TIME, limit:
+        yield
 
 
 def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bool = False) -> Callable[..., Any]:
@@ -56,7 +111,8 @@ def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bo
         function: Anything that `jax.jit` takes.
         static_arguments: The positions of the arguments that are compiled in.
         exclusive: No two exclusive functions run at once. Any that may call LAPACK needs this: a batched call waits
-            on XLA's pool of threads from inside that pool, so two of them can wait on each other for ever.
+            on XLA's pool of threads from inside that pool, so two of them can wait on each other for ever. It also
+            gets one BLAS thread, since its matrices are small.
     """
     variants = 0
 
@@ -66,26 +122,27 @@ def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bo
         variants += 1
         return function(*arguments)
 
-    jitted = jax.jit(traced, static_argnums=static_arguments, compiler_options=_COMPILER_OPTIONS)
-    turn = _ONE_AT_A_TIME if exclusive else nullcontext()
+    @cache
+    def jitted() -> Any:
+        return jax.jit(traced, static_argnums=static_arguments, compiler_options=_COMPILER_OPTIONS)
+
+    turn = _exclusively if exclusive else nullcontext
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
         nonlocal variants
-        _FORKS.check()
-        if variants >= _MOST_VARIANTS:
-            variants = 0
-            jitted.clear_cache()  # type: ignore[attr-defined]
-        with turn, jax.enable_x64(True):
-            return jax.tree.map(np.asarray, jitted(*arguments))
+        with _computing(), turn():
+            if variants >= _MOST_VARIANTS:
+                variants = 0
+                jitted().clear_cache()
+            return jax.tree.map(np.asarray, jitted()(*arguments))
 
     return call
 
 
 def in_float64(function: Callable[[], T]) -> T:
     """The result of `function`, which may use `jax.numpy` without being compiled."""
-    _FORKS.check()
-    with jax.enable_x64(True):
+    with _computing():
         return function()
 
 

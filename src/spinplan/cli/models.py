@@ -11,8 +11,8 @@ from spinplan.cli.console import show
 from spinplan.cli.options import option
 from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Parameter, Setting
+from spinplan.io.user_models import load_model
 from spinplan.models import MODELS
-from spinplan.workflows.model_source import ModelSource
 
 
 def models(
@@ -20,7 +20,7 @@ def models(
     json: options.Json = False,
 ) -> None:
     """List the signal models with their equations, units and defaults."""
-    chosen = [ModelSource(name).model for name in names] or list(MODELS.values())
+    chosen = [load_model(name) for name in names] or list(MODELS.values())
     blocks: list[Block] = []
     for model in chosen:
         rows = [[name, p.unit, _role(p), _range(p.expected), _range(p.bounds)] for name, p in model.parameters.items()]

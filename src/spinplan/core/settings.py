@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spinplan.base.engine import in_float64
+from spinplan.base.engine import in_float64, jnp
 from spinplan.base.errors import InputError
 from spinplan.base.limits import MEASUREMENTS
 from spinplan.base.units import factor

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Literal
 
-import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jnp
 from spinplan.base.errors import InputError, choose
 from spinplan.base.formula import calculate
 from spinplan.declaration.departure import Departure

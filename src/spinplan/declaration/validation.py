@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from weakref import WeakKeyDictionary
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spinplan.base.engine import compiled, in_float64
+from spinplan.base.engine import compiled, in_float64, jax
 from spinplan.base.errors import InputError
 from spinplan.base.text import joined
 from spinplan.declaration.model import Model

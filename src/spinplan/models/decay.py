@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-import jax.numpy as jnp
-
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jnp
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.models import departures

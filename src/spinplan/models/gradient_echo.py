@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jnp
 from spinplan.base.units import HZ_PER_MICROTESLA
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Parameter, Setting

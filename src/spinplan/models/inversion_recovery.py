@@ -4,7 +4,7 @@ import math
 from typing import Annotated
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from spinplan.base.engine import Array
 from spinplan.declaration.decorator import model
@@ -54,7 +54,8 @@ def _starts_below_full_inversion(sample: FittedSample) -> bool:
     if not is_fitted.any():
         return False
     values, errors = sample.values["efficiency"][is_fitted], sample.sd["efficiency"][is_fitted]
-    scatter = np.fmax(np.median(errors), np.median(abs(values - np.median(values))) / ndtri(0.75))
+    deviation = np.median(abs(values - np.median(values))) / scipy.special.ndtri(0.75)
+    scatter = np.fmax(np.median(errors), deviation)
     error = _MEDIAN_ERROR * scatter / math.sqrt(len(values))
     return bool(np.median(values) - _STANDARD_ERRORS * error > _IMPOSSIBLE_EFFICIENCY)
 

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jnp
 from spinplan.base.errors import InputError
 from spinplan.base.text import schedule
 from spinplan.declaration.decorator import model

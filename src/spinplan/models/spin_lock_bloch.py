@@ -2,11 +2,9 @@
 
 from typing import Annotated
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jax, jnp
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Parameter, Precomputed, Setting
 from spinplan.models.decay import KNEE, Amplitude, CartilageT1rho, SpinLockTime, decay

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from spinplan.numerics import bessel
 from spinplan.numerics.cholesky import total
@@ -129,12 +129,12 @@ def squared_length(dimensions: float, draws: np.ndarray) -> np.ndarray:
     """Chi-squared values from unit Gaussian `draws`, rank for rank."""
     knots = np.linspace(-_REACH, _REACH, 2 * _STEPS)
     # The cube root of a chi-squared value is nearly Gaussian, so it interpolates well.
-    roots = np.cbrt(special.chdtri(dimensions, special.ndtr(-knots)))
+    roots = np.cbrt(scipy.special.chdtri(dimensions, scipy.special.ndtr(-knots)))
     return np.asarray(np.interp(draws, knots, roots) ** 3)
 
 
 def _exact_ratio(order: float, z: np.ndarray) -> np.ndarray:
-    return np.asarray(special.ive(order, z) / special.ive(order - 1, z))
+    return np.asarray(scipy.special.ive(order, z) / scipy.special.ive(order - 1, z))
 
 
 def _moments(order: float, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +142,7 @@ def _moments(order: float, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centre = np.sqrt(signal**2 + 2 * order - 1)
     lengths = np.linspace(np.maximum(centre - _REACH, 0.01), centre + _REACH, _STEPS)
     z = lengths * signal
-    log_density = order * np.log(lengths) - (lengths - signal) ** 2 / 2 + np.log(special.ive(order - 1, z))
-    weights = special.softmax(log_density, axis=0)
+    log_density = order * np.log(lengths) - (lengths - signal) ** 2 / 2 + np.log(scipy.special.ive(order - 1, z))
+    weights = scipy.special.softmax(log_density, axis=0)
     score = lengths * _exact_ratio(order, z) - signal
     return (weights * lengths).sum(axis=0), (weights * score**2).sum(axis=0)

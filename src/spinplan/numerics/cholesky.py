@@ -8,9 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-import jax.numpy as jnp
-
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jnp
 
 #: One array over the batch for each entry.
 Vector = Sequence[Array]

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
+from spinplan.base.engine import Array, jax, jnp
 
 
-def root_of_ratio(above: Sequence[jax.Array], below: Sequence[jax.Array], count: int) -> jax.Array:
+def root_of_ratio(above: Sequence[Array], below: Sequence[Array], count: int) -> Array:
     """The coefficients of z¹ to z^count in G = √(P / Q), with the powers first.
 
     `above` and `below` are those of the polynomials P and Q from z¹ on; both start with 1. They may be arrays that
@@ -21,7 +20,7 @@ def root_of_ratio(above: Sequence[jax.Array], below: Sequence[jax.Array], count:
             products[i + j] += p * q
             skews[i + j] += (i - j) * p * q
 
-    def step(latest: list[jax.Array], n: jax.Array) -> tuple[list[jax.Array], jax.Array]:
+    def step(latest: list[Array], n: Array) -> tuple[list[Array], Array]:
         terms = [(skews[k] - 2 * (n - k) * products[k]) * earlier for k, earlier in enumerate(latest, 1)]
         coefficient = sum(terms, zero) / (2 * n)
         return [coefficient, *latest[:-1]], coefficient

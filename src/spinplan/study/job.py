@@ -33,7 +33,8 @@ from spinplan.workflows.fitting import MappingOptions, fit_acquisition
 from spinplan.workflows.given_values import GivenValues, is_file
 from spinplan.workflows.header_settings import header_keys, header_tags
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource, is_network_file
-from spinplan.workflows.reading import acquire, several
+from spinplan.workflows.reading import acquire
+from spinplan.workflows.series_reading import several
 
 _PLACEHOLDER = re.compile(r"\{(subject|visit|series)\}")
 

@@ -28,7 +28,7 @@ from spinplan.study.workers import Outcomes, Workers
 from spinplan.workflows.fitting import MappingOptions
 from spinplan.workflows.given_values import is_file
 from spinplan.workflows.model_source import ModelOrPlan, ModelSource
-from spinplan.workflows.reading import several
+from spinplan.workflows.series_reading import several
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,28 @@
 """`inspect`: what is recognised in scanner files, before any fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spinplan.base.errors import InputError
 from spinplan.base.signatures import takes_fields_of
 from spinplan.base.text import Block, TextTable, labelled, number, schedule, to_html
+from spinplan.declaration.model import Model
 from spinplan.imaging.noise_map.air import find_air
 from spinplan.imaging.noise_map.survey import Survey
 from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.io.scanner.series import Series, list_series
+from spinplan.models import MODELS
 from spinplan.noise import Gaussian, Rician
-from spinplan.workflows.model_source import ModelOrPlan, ModelSource
-from spinplan.workflows.reading import SeriesOptions, own_images, read_files
+from spinplan.workflows.series_options import SeriesOptions
+from spinplan.workflows.series_reading import own_images, read_files
+
+if TYPE_CHECKING:
+    from spinplan.workflows.model_source import ModelOrPlan
 
 #: A header with up to so many values is shown whole.
 _LONGEST_HEADER = 64
@@ -72,28 +78,46 @@ class InspectRequest(SeriesOptions):
 
     data: str | Path | Sequence[str | Path]
     _: KW_ONLY
-    model: ModelOrPlan | None = None
+    model: "ModelOrPlan | None" = None
 
 
 @takes_fields_of(InspectRequest)
 def inspect(request: InspectRequest) -> Inspection:
     """The series, times, components, scaling and noise that are recognised in files."""
-    model = None if request.model is None else ModelSource(request.model).model
+    model = None if request.model is None else _model(request.model)
     named = [request.data] if isinstance(request.data, str | Path) else request.data
     paths = [own_images(str(path)) for path in named]
     candidates = list_series(paths)
     try:
-        series = read_files(model, paths, request)
+        series, has_channels = _read(model, paths, request)
     except InputError as error:
         if len(candidates) < 2 or "`series`" not in str(error) or request.series:
             raise
         return Inspection(candidates, None, {}, str(error))
-    return Inspection(candidates, series, _noise_levels(series))
+    return Inspection(candidates, series, _noise_levels(series, has_channels))
 
 
-def _noise_levels(series: Series) -> dict[str, float | None]:
+def _model(source: "ModelOrPlan") -> Model:
+    if isinstance(source, str) and source in MODELS:
+        return MODELS[source]
+    from spinplan.workflows.model_source import ModelSource  # This loads JAX and all of planning.
+
+    return ModelSource(source).model
+
+
+def _read(model: Model | None, paths: Sequence[str], options: SeriesOptions) -> tuple[Series, bool]:
+    """The series, and whether it has the model's channels. The files of one channel can be inspected alone."""
+    if model and model.channels:
+        channels = model.channels[: len(paths)] if len(paths) > 1 else model.default_channels
+        with suppress(InputError):
+            series = read_files(model, paths, options, channels=len(channels))
+            return replace(series, description={**series.description, "channels": list(channels)}), True
+    return read_files(model, paths, options), False
+
+
+def _noise_levels(series: Series, has_channels: bool) -> dict[str, float | None]:
     is_signed = series.description["components"] == ["real"]
-    images = series.data[..., None, :]
+    images = series.data if has_channels else series.data[..., None, :]
     tiles = Tiles.of(images)
     sampled = images[tuple(tiles.places)]
     sampled = sampled if is_signed else abs(sampled)

@@ -15,7 +15,7 @@ from spinplan.declaration.model import Model
 from spinplan.declaration.quantities import Values
 from spinplan.io.results.records import ScanRecord, read_record
 from spinplan.io.scanner.headers import Fields
-from spinplan.io.scanner.series import Series, read_series
+from spinplan.io.scanner.series import Series
 from spinplan.io.tables.curves import is_curve_table, read_curves
 from spinplan.io.tables.settings import StatedValues
 from spinplan.models import is_built_in
@@ -25,8 +25,6 @@ from spinplan.workflows.cycled_pairs import combined_pairs
 from spinplan.workflows.given_values import GivenValues, is_file, over_plan
 from spinplan.workflows.header_settings import (
     check_agreement,
-    header_keys,
-    header_tags,
     missing_setting,
     stated_by_headers,
 )
@@ -34,6 +32,7 @@ from spinplan.workflows.model_source import ModelOrPlan, ModelSource, UserModelO
 from spinplan.workflows.richer_settings import meant_otherwise, what_was_played
 from spinplan.workflows.sequence_settings import stated_by_sequence
 from spinplan.workflows.series_options import SeriesOptions
+from spinplan.workflows.series_reading import read_files
 from spinplan.workflows.spectra import SPECTRUM, SpectraOptions, holds_spectra, read_spectra, wanted_channels
 
 #: The file in which `simulate` leaves the settings of its phantom.
@@ -145,43 +144,6 @@ def acquire(
         scan, series.data, series.affine, tuple(notes), facts, files, series.saturated, played, sigma
     )
     return _without_motion(acquisition) if options.motion else acquisition
-
-
-def read_files(
-    model: Model | None,
-    paths: Sequence[str],
-    options: SeriesOptions,
-    *,
-    count: int | None = None,
-    channels: int | None = None,
-    sidecars: Mapping[Path, Fields] | None = None,
-) -> Series:
-    """The series in some files, with the header values that a model asks for."""
-    key_units = {key: model.settings[name].unit for name, key in model.headers.items()} if model else {}
-    return read_series(
-        [own_images(path) for path in paths],
-        keys=list(key_units),
-        key_units=key_units,
-        count=count,
-        channels=channels,
-        axis=options.axis,
-        series=several(options.series),
-        tags=header_tags(model, options.tag),
-        ignored=header_keys(model, several(options.ignore), "`ignore`"),
-        sidecars=sidecars or {},
-        components=options.components or {},
-    )
-
-
-def own_images(path: str) -> str:
-    """The images in a folder that `simulate` or `recon` wrote, which holds other images too; else the path itself."""
-    own = [file for name in ("data.nii.gz", "images.nii.gz") if (file := Path(path, name)).is_file()]
-    return str(own[0]) if own and Path(path, "summary.json").is_file() else path
-
-
-def several(values: Sequence[str | int] | str | int) -> list[str]:
-    """One value or many, as a list of text."""
-    return [str(values)] if isinstance(values, str | int) else list(map(str, values))
 
 
 def _paths(data: Data) -> list[str] | None:

@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any
 
-import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jnp
 from spinplan.base.errors import InputError
 from spinplan.declaration.quantities import Parameter, Setting
 from spinplan.declaration.resonances import Resonances
