@@ -11,22 +11,18 @@ Summary = Mapping[str, Any]
 
 def regions_table(title: str, regions: Sequence[Summary]) -> TextTable:
     """One row a labelled region."""
+    header = ["region", "good voxels", "median", "mean", "SD"]
     has_fits = any(math.isfinite(region["mean_signal"]) for region in regions)
+    if has_fits:
+        header += ["mean signal's fit", "its error"]
     rows = []
     for region in regions:
+        good = f"{region['valid']:,} of {region['voxels']:,}"
         median = number(region["median"]) + (" (biased by lost voxels)" if region["biased"] else "")
-        rows.append([region["name"], f"{region['valid']:,} of {region['voxels']:,}", median])
-        rows[-1] += [number(region["mean"]), number(region["sd"])]
+        row = [region["name"], good, median, number(region["mean"]), number(region["sd"])]
         if has_fits:
-            rows[-1] += [number(region["mean_signal"]), number(region["mean_signal_sd"], 2)]
-    header = [
-        "region",
-        "good voxels",
-        "median",
-        "mean",
-        "SD",
-        *(["mean signal's fit", "its error"] if has_fits else []),
-    ]
+            row += [number(region["mean_signal"]), number(region["mean_signal_sd"], 2)]
+        rows.append(row)
     return TextTable(f"{title} by region", header, rows)
 
 

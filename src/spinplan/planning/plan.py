@@ -220,6 +220,8 @@ class Plan:
         rival = min(rivals, key=self.gain)
         gain = self.gain(rival)
         label = f"{rival} spacing" if rival in ("linear", "log") else f"the {rival} schedule"
+        if not round(gain, 2):
+            return f"the same error as {label}; "
         return f"{abs(gain):.0%} {'less' if gain >= 0 else 'more'} error than {label}; "
 
 

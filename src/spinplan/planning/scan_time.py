@@ -17,6 +17,8 @@ from spinplan.planning.search.strategies import SEARCHES, Space, quick, space_of
 
 #: The shortest budget is found to within this share of itself.
 _BUDGET_TOLERANCE = 1e-4
+#: A budget of this share of a scan's time is too short for it, whatever the rounding.
+_JUST_UNDER = 1 - 1e-6
 #: The error may fall by at most this factor from one guess of the count to the next.
 _BOLDEST_GUESS = 2
 #: A scan of more measurements than this is long.
@@ -115,7 +117,7 @@ def _least_budget(grid: CandidateGrid, fewest: DesignProblem, longest: float, pr
     """Measurements differ in length, so a budget can trade shorter ones against more of them."""
     best = fewest
     is_long = (fewest.count or 0) > _MANY  # Then a proof changes the time by next to nothing.
-    too_short = (fewest.count or 0) * grid.seconds(grid.items).min() * (1 - 1e-6)
+    too_short = (fewest.count or 0) * grid.seconds(grid.items).min() * _JUST_UNDER
     while longest - too_short > _BUDGET_TOLERANCE * longest:
         budget = (longest + too_short) / 2
         limited = replace(fewest, count=None, constraints=replace(fewest.constraints, budget=budget))

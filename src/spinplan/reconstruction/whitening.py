@@ -6,6 +6,10 @@ from spinplan.reconstruction.kspace import KSpace, centre, to_image
 
 #: So many outer lines give ample samples of the noise. More would only lie nearer the signal.
 _MOST_LINES = 1024
+#: One line in so many counts as outer, and one position in so many as quiet. An object seldom reaches either.
+_OUTER_ONE_IN, _QUIET_ONE_IN = 4, 10
+#: Noise is sought within this multiple of the field of view. Further out, the receiver's filter falls.
+_NEAR_MARGIN = 4 / 3
 #: With fewer, the covariance is so uncertain that whitening by it would cost more than about 6% of the SNR.
 _FEWEST_SAMPLES_PER_COIL = 8
 #: A mix of coils whose noise power is this far below the largest is a dead or duplicated channel.
@@ -41,9 +45,8 @@ def whitening(kspace: KSpace, averages: np.ndarray, readout: float) -> tuple[np.
 
 def _estimated_whitener(profiles: np.ndarray, kept: int) -> np.ndarray | None:
     """The whitener that the data's own outer `profiles` give, of which the image keeps `kept` positions."""
-    # The near part of an oversampled margin is the likeliest to be empty; further out, the receiver's filter falls.
     positions = profiles.shape[1]
-    near = centre(positions, min(positions, kept * 4 // 3))
+    near = centre(positions, min(positions, int(kept * _NEAR_MARGIN)))
     whitener = _whitener(_quietest(profiles[:, near]))
     # Noise fills every coil that works, so samples that span fewer are signal.
     working_coils = np.count_nonzero(profiles.any(axis=(0, 1)))
@@ -77,11 +80,11 @@ def _whitener(noise: np.ndarray) -> np.ndarray | None:
 
 
 def _outer_profiles(kspace: KSpace, averages: np.ndarray) -> np.ndarray:
-    """The outer quarter of the lines, transformed along the readout: (lines, x, coils)."""
+    """The outer lines, transformed along the readout: (lines, x, coils)."""
     y, z, measurement = np.nonzero(averages)
     ny, nz, _ = averages.shape
     radius = np.hypot((y - ny // 2) / ny, 0 if kspace.multislice else (z - nz // 2) / nz)
-    count = min(max(len(y) // 4, 2), _MOST_LINES)  # `_quietest` needs two
+    count = min(max(len(y) // _OUTER_ONE_IN, 2), _MOST_LINES)  # `_quietest` needs two
     outer = np.argsort(-radius, kind="stable")[:count]
     y, z, measurement = y[outer], z[outer], measurement[outer]
     # Averaging has lowered the noise of a line, so each is scaled back to that of one readout.
@@ -90,9 +93,9 @@ def _outer_profiles(kspace: KSpace, averages: np.ndarray) -> np.ndarray:
 
 
 def _quietest(profiles: np.ndarray) -> np.ndarray:
-    """The quietest tenth of the positions, as (samples, coils). That is noise alone if the object does not reach it."""
+    """The quietest positions, as (samples, coils). That is noise alone if the object does not reach it."""
     # Other lines rank the positions than are returned: ranking on the returned noise would bias it low.
     _, positions, coils = profiles.shape
     power = (np.abs(profiles[::2]) ** 2).sum(axis=(0, 2))
-    quiet = np.argsort(power)[: max(positions // 10, 1)]
+    quiet = np.argsort(power)[: max(positions // _QUIET_ONE_IN, 1)]
     return profiles[1::2, quiet].reshape(-1, coils)

@@ -108,7 +108,8 @@ class ExportedSequence:
                 label = f"{name}, {frequency:g} Hz{' (played)' if name == played else ''}"
                 errors.append(error(label, SPIN_LOCKS[name], times, frequency))
         if "T2 preparation" in parts:
-            # A first image that is shared is a spin lock. The shortest echo that holds the pulses stands in for it.
+            # A first image that is shared is a spin lock. The shortest echo that holds the pulses stands in for it:
+            # from the centre of the 90° pulse to that of a 180° one, which is twice as long, and the gap between them.
             shortest = (1.5 * pulse + gap) / least_share(T2_PREPARATION)
             times = parts["T2 preparation"][parts["spin lock"] == 0] if has_both else parts["T2 preparation"]
             if np.ptp(times):
