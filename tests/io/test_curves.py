@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import spinplan as sp
 from spinplan.base.errors import InputError
 from spinplan.io.tables.curves import is_curve_table, read_curves
 
@@ -124,6 +125,12 @@ def test_imagej_measurements_give_one_curve_a_region(read):
     rows = ["1|liver|50|905|12|10", "2|liver|50|819|11|20", "3|spleen|60|410|9|10", "4|spleen|60|333|8|20"]
     curves = read("/".join([" |Label|Area|Mean|StdDev|TE", *rows]))
     assert (curves.names, curves.data.tolist()) == (("liver", "spleen"), [[905, 819], [410, 333]])
+
+
+@pytest.mark.parametrize("text", ["0.01 905\n0.02 819\n0.04 670", "10,20,40\n905,819,670"])
+def test_a_schedule_without_a_heading_is_no_curve(tmp_path, text):
+    (tmp_path / "curve.txt").write_text(text)
+    assert sp.read("t2", tmp_path / "curve.txt", settings={"te": [10, 20, 40]}).data.tolist() == [[905, 819, 670]]
 
 
 def test_lettered_tubes_are_no_b_values(read):

@@ -2,6 +2,7 @@
 
 import time
 
+import nibabel
 import numpy as np
 import pytest
 
@@ -100,3 +101,11 @@ def test_a_plans_folder_may_bear_its_models_name(command):
     assert command("export t1rho")["exported"] == {"tsl (ms)": planned["settings"]["tsl"]}
     assert command("evaluate ./t1rho")["label"] == "plan"
     assert command("evaluate ./t1rho --set tsl=1,20,40")["label"] == "given"
+
+
+def test_a_design_says_that_it_resampled_its_mask(tmp_path):
+    values, mask = tmp_path / "T1rho.nii", tmp_path / "mask.nii"
+    nibabel.save(nibabel.Nifti1Image(np.linspace(20, 70, 64).reshape(4, 4, 4), np.diag([2.0, 2, 2, 1])), values)
+    nibabel.save(nibabel.Nifti1Image(np.ones((8, 8, 8), np.uint8), np.eye(4)), mask)
+    summary = sp.evaluate(sp.Scan("t1rho", tsl=[1, 47, 48]), prior={"T1rho": values}, mask=mask).summary()
+    assert any("resampled" in note for note in summary["notes"])

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import fields
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Fields = ParamSpec("Fields")
 Request = TypeVar("Request")
@@ -40,6 +41,11 @@ def takes_fields_of(
         return call
 
     return decorate
+
+
+def options_of(request: object, kind: Any) -> dict[str, Any]:
+    """The values of a request's fields that the dataclass `kind` declares, by name."""
+    return {each.name: getattr(request, each.name) for each in fields(kind)}
 
 
 def _described_fields(request: object) -> str:

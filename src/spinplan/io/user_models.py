@@ -11,10 +11,11 @@ from spinplan.declaration.model import Model
 from spinplan.models import find_model
 
 
-def load_model(source: str | Model) -> Model:
+def load_model(source: str | Path | Model) -> Model:
     """A model that is given, or built in, or named as `file.py:function`. That file is run."""
-    if not isinstance(source, str):
+    if not isinstance(source, str | Path):
         return find_model(source)
+    source = str(source)
     path = model_file(source)
     if path is None:
         return find_model(source)

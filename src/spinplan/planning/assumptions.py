@@ -48,6 +48,7 @@ class Assumptions:
         dense: The schedule that stands in for that, for a target that the truth lacks.
         pilot: Real curves, which stand in for the truth.
         saw_misfit: The prior comes from maps whose data the model did not describe.
+        reading_notes: The choices that were made in reading a pilot or a mask.
     """
 
     model: Model
@@ -61,6 +62,7 @@ class Assumptions:
     dense: Scan | None = None
     pilot: PilotCurves | None = field(default=None, repr=False)
     saw_misfit: bool = False
+    reading_notes: tuple[str, ...] = ()
 
     @property
     def reference(self) -> Scan | None:
@@ -229,7 +231,7 @@ class Assumptions:
 
     def notes(self, scan: Scan) -> list[str]:
         """What a reader of the figures of a scan should know."""
-        notes = list(self.pilot.notes(scan)) if self.pilot else []
+        notes = [*self.reading_notes, *(self.pilot.notes(scan) if self.pilot else ())]
         if self.saw_misfit:
             notes.append(
                 "The pilot's maps showed a misfit, so the value will depend on the schedule, and these figures are of "

@@ -1,11 +1,12 @@
 """RF limits in a design: the rest that they add to each shot, as part of the formula for the scan time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from spinplan.base.errors import InputError
+from spinplan.base.signatures import options_of
 from spinplan.base.units import factor
 from spinplan.declaration.model import Model, SequencePart
 from spinplan.declaration.quantities import Values
@@ -34,7 +35,7 @@ class ShotOptions(RfLimits):
 
 def shot_options(model: Model, options: ShotOptions, duration: str | None) -> ShotOptions:
     """The caller's, once they are checked. `duration` is the caller's formula, if there is one."""
-    chosen = ShotOptions(**{each.name: getattr(options, each.name) for each in fields(ShotOptions)})
+    chosen = ShotOptions(**options_of(options, ShotOptions))
     given = [name for name, value in vars(chosen).items() if value is not None]
     chosen.check_limits()
     for name in {"shots", "lines", "lock_frequency"} & set(given):

@@ -13,6 +13,7 @@ import numpy as np
 
 from spinplan.analysis.scores import region_table
 from spinplan.base.errors import InputError
+from spinplan.base.signatures import options_of
 from spinplan.core.roles import assign_roles
 from spinplan.core.status import Status
 from spinplan.declaration.model import Model
@@ -79,10 +80,9 @@ class SeriesJob:
         """The options that are not at their default, ready for JSON. A file stands in them by its name alone."""
         job = self._filled(series)
         files = sorted(job._named_files(), key=lambda path: -len(str(path)))
-        values = {each.name: (getattr(job.options, each.name), each.default) for each in fields(MappingOptions)}
-        plain = {name: _plain(value, files) for name, (value, _) in values.items()}
-        unset: tuple[object, ...] = (None, [], {})
-        chosen = {name: plain[name] for name, (_, default) in values.items() if plain[name] not in (*unset, default)}
+        plain = {name: _plain(value, files) for name, value in options_of(job.options, MappingOptions).items()}
+        defaults = {each.name: each.default for each in fields(MappingOptions)}
+        chosen = {name: value for name, value in plain.items() if value not in (None, [], {}, defaults[name])}
         return {"model": _plain(job.model, files), **chosen}
 
     def check(self) -> None:
@@ -105,7 +105,7 @@ class SeriesJob:
 
     def _filled(self, series: BidsSeries) -> "SeriesJob":
         words = {"subject": series.subject, "visit": series.visit, "series": series.name.rpartition("_")[0]}
-        options = {each.name: _filled(getattr(self.options, each.name), words) for each in fields(MappingOptions)}
+        options = _filled(options_of(self.options, MappingOptions), words)
         return SeriesJob(_filled(self.model, words), MappingOptions(**options))
 
     def _named_files(self) -> Iterator[Path]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from spinplan.base.errors import InputError
 from spinplan.base.notes import WARNING
 from spinplan.base.progress import announce, track
-from spinplan.base.signatures import takes_fields_of
+from spinplan.base.signatures import options_of, takes_fields_of
 from spinplan.core.roles import target_names
 from spinplan.declaration.model import Model
 from spinplan.io.outputs import check_output, exclusive
@@ -68,9 +68,7 @@ def batch(request: BatchRequest) -> Overview:
     fails does not stop the others; the result's `failures` has each cause.
     """
     model, workers = ModelSource(request.model, request.user_model).model, Workers(request.scheduler, request.workers)
-    job = SeriesJob(
-        request.model, MappingOptions(**{each.name: getattr(request, each.name) for each in fields(MappingOptions)})
-    )
+    job = SeriesJob(request.model, MappingOptions(**options_of(request, MappingOptions)))
     job.check()
     study = _find(request, model)
     task = Task(job, study.root, Path(request.output).absolute(), Path.cwd(), request.report)

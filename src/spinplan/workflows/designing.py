@@ -1,14 +1,14 @@
 """`design`: the best scan for a model, a prior and a noise level."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from spinplan.base.errors import InputError
 from spinplan.base.progress import begin
-from spinplan.base.signatures import takes_fields_of
+from spinplan.base.signatures import options_of, takes_fields_of
 from spinplan.core.scan import Scan
 from spinplan.io.results.plans import write_plan
 from spinplan.planning.design import solve_design
@@ -100,7 +100,7 @@ def _problem(request: _Posed, add: int | None, resizes: bool) -> tuple[DesignPro
     given = replace(GivenValues.of(source, request.units), model=model)
     request = _with_pilots_settings(request, given)
     assumptions = whole_assumptions(model, source, request, given, of_truth, request.bounds, request.count)
-    chosen = {each.name: getattr(request, each.name) for each in fields(DesignOptions)}
+    chosen = options_of(request, DesignOptions)
     chosen |= {key: given.settings(chosen[key]) or None for key in ("vary", "settings", "include", "start")}
     chosen |= vars(assumptions.options())
     chosen |= {"channels": model.channels, "units": given.units_of(model.settings), "bounds": request.bounds or None}

@@ -1,11 +1,11 @@
 """`evaluate`: how precise a scan is, by the bound and by the real fitter."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
 from spinplan.base.errors import InputError
-from spinplan.base.signatures import takes_fields_of
+from spinplan.base.signatures import options_of, takes_fields_of
 from spinplan.core.scan import Scan
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.estimators import Estimator
@@ -96,7 +96,7 @@ def evaluate(request: EvaluateRequest) -> Evaluation:
         for name, values in (request.sweep or {}).items()
     ]
     evaluation = replace(scored.pop(label), label=label, alternatives=scored, sweeps=sweeps)
-    if any(getattr(request, each.name) is not None for each in fields(StudyOptions)):
+    if any(value is not None for value in options_of(request, StudyOptions).values()):
         study = {name: study_size(evaluation.voxel_sd(name), request) for name in assumptions.roles.targets}
         evaluation = replace(evaluation, study=study)
     save_evaluation(evaluation, request, given.files)

@@ -1,11 +1,12 @@
 """The files that the options of a fit name."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from spinplan.base.signatures import options_of
 from spinplan.declaration.model import INPUT
 from spinplan.fitting.input_function.first_step import InputRegion
 from spinplan.fitting.options import FitOptions
@@ -31,7 +32,7 @@ def loaded_options(
         noise = noise.at(Level(sigma=acquisition.sigma))
     if is_network_file(options.estimator):
         given.files.append(Path(str(options.estimator)))
-    loaded = {
+    loaded: dict[str, Any] = {
         "mask": images.read(options.mask, "mask", "The mask"),
         "known": {name: _known(name, value, given, images) for name, value in (options.known or {}).items()},
         "estimator": source.estimator(options.estimator),
@@ -44,7 +45,7 @@ def loaded_options(
         "input_roi": images.read(options.input_roi, "mask", "The input region"),
         "joint": [_region(other, given) for other in options.joint],
     }
-    return FitOptions(**{each.name: loaded.get(each.name, getattr(options, each.name)) for each in fields(FitOptions)})
+    return FitOptions(**(options_of(options, FitOptions) | loaded))
 
 
 def own_noise_map(files: tuple[Path, ...]) -> Path | None:

@@ -67,11 +67,7 @@ class ModelSource:
     def plan(self) -> Plan | None:
         """The whole plan, where there is more than a scan."""
         if self.plan_file and holds_design(self.plan_file):
-            truth = (
-                None
-                if self.truth is None
-                else load_model(str(self.truth) if isinstance(self.truth, Path) else self.truth)
-            )
+            truth = None if self.truth is None else load_model(self.truth)
             return load_plan(self.plan_file, self._user_model, truth)
         return self.source if isinstance(self.source, Plan) else None
 

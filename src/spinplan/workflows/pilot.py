@@ -56,8 +56,8 @@ def read_pilot(model: Model, pilot: Maps | str | Path) -> Pilot:
     return Pilot({name: image for name, image in images.items() if name in model.parameters}, noise, misfits, {})
 
 
-def sampled_priors(maps: Images, mask: object, given: GivenValues) -> dict[str, Samples]:
-    """The voxels of each map within the mask, paired on the grid of the first."""
+def sampled_priors(maps: Images, mask: object, given: GivenValues) -> tuple[dict[str, Samples], list[str]]:
+    """The voxels of each map within the mask, paired on the grid of the first; and notes on any resampling."""
     if not maps:
         raise InputError("`mask` picks a region of the maps in `prior` or `pilot`, but there are none.")
     images = {name: each if isinstance(each, Image) else read_image(each) for name, each in maps.items()}
@@ -74,4 +74,4 @@ def sampled_priors(maps: Images, mask: object, given: GivenValues) -> dict[str, 
         if inside is not None:
             is_used &= inside.reshape(values.shape)
         priors[name] = Samples(np.where(is_used, values * given.scale(name, image.sidecar.get("Units")), np.nan))
-    return priors
+    return priors, grid.notes

@@ -34,6 +34,7 @@ class FittedPilot(NamedTuple):
     maps: Maps
     curves: PilotCurves | None
     files: tuple[Path, ...]
+    reading_notes: tuple[str, ...]
 
 
 def fit_pilot(model: Model, data: Data | Acquisition, options: Mapping[str, Any]) -> FittedPilot:
@@ -53,7 +54,8 @@ def fit_pilot(model: Model, data: Data | Acquisition, options: Mapping[str, Any]
     if named.failure:
         raise InputError(f"The pilot: {named.failure}")
     can_be_picked = is_independent(named.scan.model) and not named.scan.by_slice
-    return FittedPilot(named, _curves(acquisition, named, best) if can_be_picked else None, named.files)
+    curves = _curves(acquisition, named, best) if can_be_picked else None
+    return FittedPilot(named, curves, named.files, acquisition.notes)
 
 
 def _curves(acquisition: Acquisition, named: Maps, best: Maps) -> PilotCurves:

@@ -114,12 +114,11 @@ def acquire(
     elif paths is None:
         series = Series(np.asanyarray(data), None, {}, (), (), {})
     elif len(paths) == 1 and is_curve_table(paths[0]):
-        series, stated, facts["curves"] = _read_table(model, paths[0], count, given.units)
+        series, stated, facts["curves"] = _read_table(model, paths[0], count, settings, given.units)
     else:
         series = read_files(model, paths, options, count=count, channels=len(channels) or None, sidecars=sidecars)
-        stated = stated_by_headers(
-            model, series, {name: unit for name, unit in given.units.items() if name not in settings}
-        )
+        header_units = {name: unit for name, unit in given.units.items() if name not in settings}
+        stated = stated_by_headers(model, series, header_units)
         stated = stated_by_sequence(model, series, typed) | stated
     if options.cycled:
         series, stated = combined_pairs(model, series, stated)
@@ -129,8 +128,9 @@ def acquire(
     stated = {name: each for name, each in stated.items() if name not in meant_otherwise(model, played)}
     notes = [*series.notes, *check_agreement(model, stated, settings, units, planned=settings.keys() - typed.keys())]
     for name in stated.keys() - settings.keys():
-        settings[name] = stated[name].values
-        units |= {name: unit} if (unit := stated[name].unit) else {}
+        settings[name], unit = stated[name]
+        if unit:
+            units[name] = unit
     if missing := [name for name in model.required_settings if name not in settings]:
         raise missing_setting(model, missing[0], series)
 
@@ -186,13 +186,14 @@ def _scan(model: Model, settings: Values, units: Mapping[str, str], channels: Se
 
 
 def _read_table(
-    model: Model, path: str, count: int | None, units: Mapping[str, str]
+    model: Model, path: str, count: int | None, settings: Values, units: Mapping[str, str]
 ) -> tuple[Series, dict[str, StatedValues], list[str]]:
     """The curves of a table, the settings that it states, and the names of the curves."""
     if model.channels:
         raise InputError(f"A table of curves has one channel, but {model.name} has several. Give arrays.")
     headings = {name: [name, model.settings[name].header or name] for name in model.listed_settings}
-    curves = read_curves(path, headings, count)
+    schedule = next((settings[name] for name in headings if np.size(settings.get(name, 0)) > 1), None)
+    curves = read_curves(path, headings, count, schedule)
     stated = {name: StatedValues(x, curves.units.get(name) or units.get(name)) for name, x in curves.settings.items()}
     description = {"format": "table", "shape": [len(curves.names)], "measurements": curves.data.shape[1]}
     return Series(curves.data, None, {}, (), (Path(path),), description), stated, list(curves.names)

@@ -1,11 +1,12 @@
 """The part of `export` that makes a Pulseq sequence: the sequence, the plan of what it plays, and their figures."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spinplan.base.errors import import_extra
+from spinplan.base.signatures import options_of
 from spinplan.base.text import Block, TextTable, counted, duration, number, percent, schedule
 from spinplan.io.sequences.options import SequenceOptions
 from spinplan.io.sequences.protocol import Protocol, protocol_for
@@ -48,7 +49,7 @@ class ExportedSequence:
         figures = ("duration", "echo_time", "repetition_time", "duty_cycle", "b1_rms", "b1_rms_scan", "b1_peak")
         frequency = protocol.parts.get("lock frequency")
         return {
-            **{each.name: getattr(protocol.options, each.name) for each in fields(SequenceOptions)},
+            **options_of(protocol.options, SequenceOptions),
             "matrix": list(protocol.options.shape),
             "lines": protocol.lines,
             "shots": protocol.shots,
@@ -57,7 +58,7 @@ class ExportedSequence:
             "preparation": _preparation_name(protocol),
             "cycled": protocol.cycled,
             "lock_frequency": None if frequency is None else frequency.tolist(),
-            "limits": {name: getattr(protocol.options, name) for name in vars(RfLimits())},
+            "limits": options_of(protocol.options, RfLimits),
             **{name: getattr(built, name) for name in figures},
             "caution": CAUTION,
         }

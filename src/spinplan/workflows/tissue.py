@@ -21,6 +21,7 @@ from spinplan.io.text import read_json
 from spinplan.io.user_models import load_model, model_file
 from spinplan.noise import Level, filled_noise, stated_noise
 from spinplan.planning.assumptions import Assumptions, assume, known_values
+from spinplan.planning.bias.truth import Truth
 from spinplan.planning.options import Prior, ScanOptions, TissueOptions
 from spinplan.workflows.given_values import GivenValues, is_file
 from spinplan.workflows.model_source import ModelSource
@@ -91,6 +92,7 @@ def assumptions_for(
     known |= dict.fromkeys(name for name, value in known.items() if _is_map(name, value))
     noise: Level = stated_noise(options.noise, given.sigma(options.sigma), options.snr, options.coils)
     saw_misfit = False
+    notes: list[str] = []
     if maps or options.pilot is not None or options.mask is not None:
         # Most designs read no image, and nibabel is slow to load.
         from spinplan.workflows.pilot import read_pilot, sampled_priors
@@ -106,7 +108,8 @@ def assumptions_for(
             prior |= {name: value for name, value in pilot.values.items() if name not in {*is_stated, *maps}}
             saw_misfit = pilot.misfits
             known = dict.fromkeys(_estimated_in_pilot(model, pilot.images, options)) | known
-        prior |= sampled_priors(images, options.mask, of_tissue)
+        sampled, notes = sampled_priors(images, options.mask, of_tissue)
+        prior |= sampled
     loaded = TissueOptions(
         prior=prior, truth=options.truth and truth, target=options.target, known=known, input=options.input, noise=noise
     )
@@ -114,19 +117,24 @@ def assumptions_for(
     assumed = planned.changed(loaded) if planned and planned.model is model else assume(model, loaded)
     if assumed.noise.snr and assumed.input_function is not None:
         raise InputError("A measured input function has its own scale, so give the noise as `sigma`, not `snr`.")
-    read: Values = of_tissue.settings(of_truth.settings)
-    settings = {
-        name: in_model_unit(name, truth.settings[name], values, of_tissue.units.get(name))
-        for name, values in read.items()
-    }
-    assumed = replace(assumed, truth=replace(assumed.truth, settings={**assumed.truth.settings, **settings}))
+    assumed = replace(
+        assumed, truth=_with_settings(assumed.truth, of_truth.settings, of_tissue), reading_notes=tuple(notes)
+    )
     return replace(assumed, saw_misfit=not assumed.has_other_truth) if saw_misfit else assumed
+
+
+def _with_settings(truth: Truth, stated: Values, given: GivenValues) -> Truth:
+    """The truth with the caller's values of the settings that only it has."""
+    read: Values = given.settings(stated)
+    declared = given.model.settings
+    settings = {name: in_model_unit(name, declared[name], x, given.units.get(name)) for name, x in read.items()}
+    return replace(truth, settings={**truth.settings, **settings})
 
 
 def _truth_model(given: str | Model | Path | None, source: ModelSource) -> Model:
     """The model of the tissue: the call's, the plan's, or the one that is fitted."""
     if given is not None:
-        return load_model(str(given) if isinstance(given, Path) else given)
+        return load_model(given)
     planned = source.assumptions
     return planned.truth.model if planned and planned.has_other_truth else source.model
 

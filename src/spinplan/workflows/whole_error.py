@@ -1,12 +1,13 @@
 """The options that `design` and `evaluate` share beyond the tissue: a protocol to match, and a pilot's images."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from spinplan.base.errors import InputError
+from spinplan.base.signatures import options_of
 from spinplan.core.priors import Distribution
 from spinplan.core.scan import Scan
 from spinplan.declaration.model import Model
@@ -57,7 +58,7 @@ def whole_assumptions(
 
     `bounds` are those of the pilot's fit. A protocol whose settings are constant has `count` measurements.
     """
-    reading = {each.name: getattr(options, each.name) for each in fields(SeriesOptions)} | {"motion": options.motion}
+    reading = options_of(options, SeriesOptions) | {"motion": options.motion}
     if options.has_pilot_images:
         assumed = _with_pilot(model, source, options, given, reading | {"bounds": bounds})
     elif options.pilot_settings or any(each not in (None, (), {}, False) for each in reading.values()):
@@ -86,6 +87,7 @@ def _with_pilot(
         raise InputError("The pilot's curves are the tissue, so leave out `prior` and `truth`, or give `pilot` maps.")
     truth = options.truth if pilot.curves is None else model
     assumed = assumptions_for(model, source, replace(options, pilot=pilot.maps, truth=truth), given)
+    assumed = replace(assumed, reading_notes=(*pilot.reading_notes, *assumed.reading_notes))
     if pilot.curves is None:
         return assumed
     has_other_noise = options.sigma is not None or options.snr is not None or getattr(options.noise, "is_stated", False)

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from spinplan.base import limits
 from spinplan.base.errors import InputError
 from spinplan.base.text import counted
@@ -19,6 +22,8 @@ from spinplan.io.text import read_text
 __all__ = ["Curves", "is_curve_table", "read_curves"]
 
 _SUFFIXES = (".csv", ".tsv", ".txt")
+#: A schedule in a table and the same one as typed may be rounded differently, by this share.
+_ROUNDING = 5e-3
 
 
 def is_curve_table(path: str | Path) -> bool:
@@ -26,11 +31,14 @@ def is_curve_table(path: str | Path) -> bool:
     return Path(path).suffix.lower() in _SUFFIXES
 
 
-def read_curves(path: str | Path, settings: Mapping[str, Sequence[str]], count: int | None = None) -> Curves:
+def read_curves(
+    path: str | Path, settings: Mapping[str, Sequence[str]], count: int | None = None, schedule: ArrayLike | None = None
+) -> Curves:
     """Read curves that share one schedule.
 
     `settings` maps each setting of the model to the headings that may name it. Its first is the one that changes
-    along a curve, which values without a name belong to. `count` is the length of a schedule that the user gave.
+    along a curve, which values without a name belong to. `count` is the length of a schedule that the user gave, and
+    `schedule` its values of the setting that changes.
     """
     words = Vocabulary(settings)
     sheet = without_total_row(without_statistics(_read_sheet(Path(path), words)))
@@ -39,7 +47,17 @@ def read_curves(path: str | Path, settings: Mapping[str, Sequence[str]], count: 
     limits.MEASUREMENTS.check(length, path)
     if count is not None and length != count:
         raise InputError(f"The curves of {path} have {counted(length, 'value')}, but the schedule has {count}.")
+    if schedule is not None and _starts_with_schedule(curves, np.ravel(schedule)):
+        curves = replace(curves, data=curves.data[1:], names=curves.names[1:])
     return replace(curves, names=_distinct(curves.names))
+
+
+def _starts_with_schedule(curves: Curves, schedule: np.ndarray) -> bool:
+    """Whether the first of several curves has no name, and holds the schedule in some unit."""
+    first = curves.data[0]
+    if len(curves.names) < 2 or curves.names[0] or first.shape != schedule.shape or first.max() <= 0:
+        return False
+    return np.allclose(first / first.max(), schedule / schedule.max(), rtol=_ROUNDING, atol=0)
 
 
 def _read_sheet(path: Path, words: Vocabulary) -> Sheet:
