@@ -36,6 +36,15 @@ def test_the_files_times_are_halved_with_the_images(command, tmp_path):
     assert "another tsl" in command.refused("fit t1rho pairs.nii --cycled -o other")
 
 
+def test_a_folder_of_pairs_is_not_taken_for_two_runs(tmp_path):
+    images = np.moveaxis(pairs(1).astype(np.complex64), -1, 0)
+    for number, (image, time) in enumerate(zip(images, np.repeat(TIMES, 2), strict=True)):
+        nibabel.save(nibabel.Nifti1Image(image, np.eye(4)), tmp_path / f"image{number}.nii")
+        (tmp_path / f"image{number}.json").write_text(json.dumps({"SpinLockTime": time / 1000}))
+    combined = sp.read("t1rho", tmp_path, cycled=True)
+    np.testing.assert_allclose(abs(combined.data[0, 0, 0]), 2**0.5 * np.exp(-TIMES / 40), rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [(abs(pairs(1)), "lost the sign"), (pairs(1)[..., :5], "even number"), (pairs(1j), "no `cycled` pair")],

@@ -116,7 +116,9 @@ def acquire(
     elif len(paths) == 1 and is_curve_table(paths[0]):
         series, stated, facts["curves"] = _read_table(model, paths[0], count, settings, given.units)
     else:
-        series = read_files(model, paths, options, count=count, channels=len(channels) or None, sidecars=sidecars)
+        series = read_files(
+            model, paths, options, count=count, channels=len(channels) or None, sidecars=sidecars, paired=options.cycled
+        )
         header_units = {name: unit for name, unit in given.units.items() if name not in settings}
         stated = stated_by_headers(model, series, header_units)
         stated = stated_by_sequence(model, series, typed) | stated

@@ -18,6 +18,7 @@ def read_files(
     count: int | None = None,
     channels: int | None = None,
     sidecars: Mapping[Path, Fields] | None = None,
+    paired: bool = False,
 ) -> Series:
     """The series in some files, with the header values that a model asks for."""
     key_units = {key: model.settings[name].unit for name, key in model.headers.items()} if model else {}
@@ -33,6 +34,7 @@ def read_files(
         ignored=header_keys(model, several(options.ignore), "`ignore`"),
         sidecars=sidecars or {},
         components=options.components or {},
+        paired=paired,
     )
 
 

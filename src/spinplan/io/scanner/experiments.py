@@ -9,6 +9,7 @@ from spinplan.base.errors import InputError
 from spinplan.base.text import counted
 from spinplan.io.arrays import shape_text
 from spinplan.io.scanner import headers
+from spinplan.io.scanner.request import Request
 from spinplan.io.scanner.volumes import Volume, distinct, grouped, is_number_list, listed, numbered, series_numbers
 
 #: The volumes of one series or one experiment.
@@ -81,8 +82,8 @@ def drop_maps(volumes: Sequence[Volume], notes: list[str]) -> Group:
     return measured
 
 
-def choose_experiment(volumes: Group, key: str, count: int | None, notes: list[str]) -> Group:
-    """The one experiment among a folder's volumes in which `key` can vary. `count` is the length of a schedule."""
+def choose_experiment(volumes: Group, key: str, request: Request, notes: list[str]) -> Group:
+    """The one experiment among a folder's volumes in which `key` can vary."""
     candidates = _candidates(volumes, key)
     if len(candidates) > 1:
         raise InputError(f"Several series could be meant. Choose with `series`:{_listing(candidates, key)}")
@@ -92,9 +93,10 @@ def choose_experiment(volumes: Group, key: str, count: int | None, notes: list[s
 
     all_series = _with_components(experiment)
     times_measured = Counter(value for series in all_series for value in distinct(series, key))
-    repeated = [value for value, times in times_measured.items() if times > 1]
+    once = 2 if request.paired else 1
+    repeated = [value for value, times in times_measured.items() if times > once]
     # Such as before and after contrast: taken as repeats, they would give a map of neither.
-    if len(repeated) > 1 and count != _count_measurements(experiment):
+    if len(repeated) > 1 and request.count != _count_measurements(experiment):
         raise InputError(
             "The experiment seems to have been run more than once. "
             f"Choose one run with `series`, or name all the series if they are repeats:{_listing(all_series, key)}"

@@ -55,3 +55,4 @@ class Request:
     sidecars: Mapping[Path, headers.Fields]
     components: Mapping[str, str | int]
     pulsed: bool
+    paired: bool

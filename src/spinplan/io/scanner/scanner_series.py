@@ -34,7 +34,7 @@ def read_scanner_files(paths: Sequence[Path], request: Request) -> Series:
         volumes = select_series(volumes, request.series, key)
     volumes = drop_maps(volumes, notes)
     if len(paths) == 1 and paths[0].is_dir() and not request.series:
-        volumes = choose_experiment(volumes, key, request.count, notes)
+        volumes = choose_experiment(volumes, key, request, notes)
 
     if volumes[0].format == "NIfTI" and len({volume.path for volume in volumes}) == 1:
         if not holds_volumes(volumes, request):

@@ -43,6 +43,7 @@ def read_series(
     ignored: Sequence[str] = (),
     sidecars: Mapping[Path, headers.Fields] = MappingProxyType({}),
     components: Mapping[str, str | int] = MappingProxyType({}),
+    paired: bool = False,
 ) -> Series:
     """Read DICOM or NIfTI files and folders, `.npy` files or `file.mat:variable`.
 
@@ -62,14 +63,14 @@ def read_series(
         sidecars: Sidecars to use in place of those beside the NIfTI files.
         components: Which images are "magnitude", "phase", "real" or "imaginary", whatever their headers say: series
             numbers as in `series`, or a pattern for the file names, such as `*_ph.nii.gz`.
+        paired: Each measurement was made twice, as a phase-cycled pair.
     """
     sources = [sources] if isinstance(sources, str | Path) else sources
     if not sources:
         raise InputError("No data was given. Name a folder, NIfTI files, a .npy file or file.mat:variable.")
     header_keys = HeaderKeys(keys, key_units, tags)
-    request = Request(
-        header_keys, count, channels, axis, series, ignored, sidecars, components, pulsed=channels is not None
-    )
+    pulsed = channels is not None
+    request = Request(header_keys, count, channels, axis, series, ignored, sidecars, components, pulsed, paired)
     # Real headers break the standard in harmless ways, and the libraries' warnings quote them, patient details too.
     with warnings.catch_warnings(action="ignore"):
         result = _read_channels(sources, request) if len(sources) == channels else _read(sources, request)
