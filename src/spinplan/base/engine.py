@@ -51,7 +51,9 @@ STATIC = {"static": True}
 _MOST_VARIANTS = 48
 _ONE_AT_A_TIME = threading.Lock()
 #: XLA uses half of a processor's 512-bit vectors unless it is told to use all, which makes fits a quarter faster.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+_VECTOR_BITS = 512
+#: XLA's passes that remove the barriers of `stored` before loops are fused, and that spread one loop over the cores.
+_UNSTORING, _SPREADING = "cse_barrier_expander", "cpu-parallel-task-assigner"
 
 
 class _ForkGuard:
@@ -104,7 +106,9 @@ def _exclusively() -> Iterator[None]:
         yield
 
 
-def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bool = False) -> Callable[..., Any]:
+def compiled(
+    function: Callable[..., Any], *static_arguments: int, exclusive: bool = False, one_core: bool = False
+) -> Callable[..., Any]:
     """`function`, compiled for float64. It takes trees of NumPy or JAX arrays, and returns NumPy arrays.
 
     Args:
@@ -113,8 +117,14 @@ def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bo
         exclusive: No two exclusive functions run at once. Any that may call LAPACK needs this: a batched call waits
             on XLA's pool of threads from inside that pool, so two of them can wait on each other for ever. It also
             gets one BLAS thread, since its matrices are small.
+        one_core: Each call keeps to one core, as suits a caller that makes one on each.
     """
     variants = 0
+    options = {
+        "xla_cpu_prefer_vector_width": _VECTOR_BITS,
+        "xla_cpu_multi_thread_eigen": not one_core,
+        "xla_disable_hlo_passes": ",".join([_UNSTORING, _SPREADING] if one_core else [_UNSTORING]),
+    }
 
     @wraps(function)
     def traced(*arguments: Any) -> Any:
@@ -124,7 +134,7 @@ def compiled(function: Callable[..., Any], *static_arguments: int, exclusive: bo
 
     @cache
     def jitted() -> Any:
-        return jax.jit(traced, static_argnums=static_arguments, compiler_options=_COMPILER_OPTIONS)
+        return jax.jit(traced, static_argnums=static_arguments, compiler_options=options)
 
     turn = _exclusively if exclusive else nullcontext
 
@@ -144,6 +154,11 @@ def in_float64(function: Callable[[], T]) -> T:
     """The result of `function`, which may use `jax.numpy` without being compiled."""
     with _computing():
         return function()
+
+
+def stored(tree: T) -> T:
+    """`tree`, computed once and kept. The compiler would otherwise repeat that work in each loop that uses it."""
+    return jax.tree.map(jax.lax.optimization_barrier, tree)
 
 
 def resident(tree: T) -> T:

@@ -14,10 +14,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def core_count() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_parallel(function: Callable[[T], R], jobs: Iterable[T], most: int = 32) -> Iterator[R]:
     """`map` on one thread a core, and on at `most` so many."""
     jobs = list(jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = core_count()
     if min(len(jobs), cores) < 2:
         yield from map(function, jobs)
         return

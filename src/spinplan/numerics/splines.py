@@ -7,6 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from spinplan.base.engine import stored
+from spinplan.numerics.cholesky import Vector, dot
+
 #: The third derivative has no jump at the second knot from either end, which keeps the full accuracy there.
 _NOT_A_KNOT = (1, -4, 6, -4, 1)
 
@@ -48,16 +51,26 @@ def _interpolate_with_tangent(arguments: Sequence[jax.Array], tangents: Sequence
     return value, sum(slope * step for slope, step in zip(slopes, tangents[2], strict=True))
 
 
-def _value_and_slopes(rows: jax.Array, cells: jax.Array, shares: jax.Array) -> jax.Array:
-    """(1 + axes, columns), as one matrix product. XLA stores that, but would repeat a plain sum for each use of it."""
-    near = jnp.zeros(1, int)
-    blends = [jnp.ones(1)]
-    for count, share in zip(cells, shares, strict=True):
-        cell = jnp.clip(jnp.floor(share * count).astype(int), 0, count - 1)
-        weights, slopes = map(jnp.stack, jax.jvp(_weights, [share * count - cell], [count.astype(float)]))
-        near = jnp.ravel(near[:, None] * (count + 3) + cell + jnp.arange(4))
-        blends = [*(jnp.kron(blend, weights) for blend in blends), jnp.kron(blends[0], slopes)]
-    return jnp.stack(blends) @ rows.at[near].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def _value_and_slopes(rows: jax.Array, cells: jax.Array, shares: jax.Array) -> list[jax.Array]:
+    """The spline, and then its slope along each axis."""
+    near, weights, slopes = [jnp.int32(0)], [], []
+    for count, share in zip(cells.astype(jnp.int32), shares, strict=True):
+        cell = stored(jnp.clip(jnp.floor(share * count).astype(jnp.int32), 0, count - 1))
+        weight, slope = stored(jax.jvp(_weights, [share * count - cell], [count.astype(float)]))
+        near = [row * (count + 3) + cell + step for row in near for step in range(len(weight))]
+        weights.append(weight)
+        slopes.append(slope)
+    coefficients = [rows.at[row].get(mode="promise_in_bounds", wrap_negative_indices=False) for row in near]
+    with_a_slope = [[*weights[:axis], slope, *weights[axis + 1 :]] for axis, slope in enumerate(slopes)]
+    return stored([_blended(coefficients, each) for each in (weights, *with_a_slope)])
+
+
+def _blended(coefficients: Vector, weights: Sequence[Vector]) -> jax.Array:
+    """The weighted sum of the coefficients around a point, which are listed with the last axis running fastest."""
+    for along in reversed(weights):
+        firsts = range(0, len(coefficients), len(along))
+        coefficients = [dot(along, coefficients[first : first + len(along)]) for first in firsts]
+    return coefficients[0]
 
 
 def _weights(t: Any) -> list[Any]:

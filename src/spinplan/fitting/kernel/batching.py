@@ -11,7 +11,7 @@ from scipy.special import chdtri
 
 from spinplan.base.engine import on_accelerator, padded, resident
 from spinplan.base.progress import track
-from spinplan.base.threads import in_parallel
+from spinplan.base.threads import core_count, in_parallel
 from spinplan.core.status import Status
 from spinplan.fitting.kernel.block import STARTS, Checks, Effort, Estimates, Method, fit_block
 from spinplan.fitting.kernel.equations import Equations
@@ -20,7 +20,7 @@ from spinplan.fitting.voxels import Voxels
 from spinplan.numerics.trust_region import Patience
 
 #: Each pass gathers the voxels that the one before left unfinished, and gives them longer and more starts.
-_QUICK_PASSES = (Effort(Patience(15, 0.03), 1, False), Effort(Patience(25, 0.03), 2, False))
+_QUICK_PASSES = (Effort(Patience(15, 0.15), 1, False), Effort(Patience(25, 0.03), 2, False))
 _EVERY_START = (Effort(Patience(40, 0.05), STARTS, True), Effort(Patience(200, 0.0), STARTS, True))
 _AS_NEEDED = (*_QUICK_PASSES, *(effort._replace(thorough=False) for effort in _EVERY_START))
 #: So many voxels get every start, to see whether the rest need them. They are chosen among 16 times as many.
@@ -31,8 +31,8 @@ _MOVED_SHARE, _MOVED_ERRORS = 2e-3, 0.1
 _PLAINLY_NOISE = 1e-3
 #: A channel is dark unless noise alone has so much energy with this probability or less.
 _SURELY_LIT = 1e-6
-#: A later pass is cut into about so many jobs, which keeps every core busy.
-_JOBS = 8
+#: A later pass is cut into about so many jobs for each core, since its chunks take very different times.
+_JOBS_A_CORE = 3
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,15 @@ class Fitter:
                 found = fit_block(*shared, effort, rows, math.ceil(len(block) / width))
                 results.put(which, found.take(slice(len(block))))
 
-        size = chunks * width
+        def job_size(count: int, jobs: int) -> int:
+            return min(max(math.ceil(count / jobs / width), 1), chunks) * width
+
+        size = job_size(len(voxels), core_count())
         jobs: list[slice | np.ndarray] = [slice(first, first + size) for first in range(0, len(voxels), size)]
         for effort in passes:
             list(track(in_parallel(partial(run, effort), jobs), "Fitting", len(jobs)))
             left = np.flatnonzero(results.unfinished)
-            size = int(np.clip(len(left) // _JOBS // width, 1, chunks)) * width
+            size = job_size(len(left), _JOBS_A_CORE * core_count())
             jobs = [left[first : first + size] for first in range(0, len(left), size)]
         return results
 
@@ -104,21 +107,16 @@ class Fitter:
         problem = self.problem
         energy = block.energy() / block.sigmas(problem.sigma) ** 2
         whole = energy.sum(axis=1)
-        draws = problem.draws * (problem.scan.count if block.kept is None else block.kept.sum(axis=2).max(axis=1))
+        draws = problem.draws * np.arange(problem.scan.count + 1)  # by the number of samples that are kept
+        kept = -1 if block.kept is None else block.kept.sum(axis=2).max(axis=1)
         status = np.zeros(len(block), np.uint8)
         if problem.needs_first_channel:
-            status[energy[:, 0] < _noise_energy(draws, _SURELY_LIT)] = Status.NOT_IDENTIFIABLE
-        status[whole < _noise_energy(draws * problem.scan.channels, _PLAINLY_NOISE)] = Status.NO_SIGNAL
+            status[energy[:, 0] < chdtri(draws, _SURELY_LIT)[kept]] = Status.NOT_IDENTIFIABLE
+        status[whole < chdtri(draws * problem.scan.channels, _PLAINLY_NOISE)[kept]] = Status.NO_SIGNAL
         status[~block.is_finite(whole)] = Status.INVALID_DATA
         if block.mask is not None:
             status[~block.mask] = Status.OUTSIDE_MASK
         return status
-
-
-def _noise_energy(draws: np.ndarray | float, probability: float) -> np.ndarray:
-    """The sum of squares that so many draws of unit noise exceed with this probability."""
-    counts, places = np.unique(draws, return_inverse=True)
-    return np.asarray(chdtri(counts, probability)[places])
 
 
 def _block_shape(samples: int) -> tuple[int, int]:

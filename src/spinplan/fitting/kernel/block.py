@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import chdtri, ndtri, stdtrit
 
-from spinplan.base.engine import STATIC, Array, compiled
+from spinplan.base.engine import STATIC, Array, compiled, stored
 from spinplan.core.information import is_identified, own_information
 from spinplan.core.status import Status
 from spinplan.fitting.kernel.equations import Chunk, Equations
@@ -224,7 +224,7 @@ def _fit_block(
 
     def one(index: Array, results: Estimates) -> Estimates:
         chunk = equations.chunk(jax.tree.map(lambda part: part[index], rows))
-        found = _fit_chunk(equations, method, checks, effort, chunk)
+        found = stored(_fit_chunk(equations, method, checks, effort, chunk))
         return jax.tree.map(lambda block, part: block.at[..., index, :].set(part), results, found)
 
     blank = Estimates.blank(jnp, len(checks.targets), rows.data.shape[:2])
@@ -232,4 +232,4 @@ def _fit_block(
     return jax.tree.map(lambda block: block.reshape(*block.shape[:-2], -1), results)
 
 
-fit_block = compiled(_fit_block)
+fit_block = compiled(_fit_block, one_core=True)

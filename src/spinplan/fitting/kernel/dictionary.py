@@ -21,7 +21,7 @@ _CANDIDATES = 2048
 #: The groups on a page. Each is one bit, so that those of both pages fit in an integer.
 _GROUPS = 15
 #: The entries on a page for one, two, and more parameters besides the amplitude.
-_ENTRIES = (16, 64, 256)
+_ENTRIES = (32, 64, 256)
 #: Signals that are folded, or have more degrees of freedom than this, get at least so many entries: a better start
 #: saves them more than the matching costs.
 _FOLDED_ENTRIES, _LONG_ENTRIES, _LONG_SIGNAL = 32, 64, 24

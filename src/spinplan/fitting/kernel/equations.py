@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import STATIC, Array
+from spinplan.base.engine import STATIC, Array, stored
 from spinplan.core.independence import is_independent, one_by_one
 from spinplan.core.information import value_and_slopes
 from spinplan.core.input_function import values_in_data
@@ -115,7 +115,7 @@ class Equations:
         """A chunk from rows of voxels."""
         data = rows.data.astype(float).transpose(3, 1, 2, 0)
         kept = None if rows.kept is None else rows.kept.astype(float).transpose(1, 2, 0)
-        scale = 1 / sigma_of(rows, self.sigma)
+        scale = stored(1 / sigma_of(rows, self.sigma))
         known = {name: values.astype(float) for name, values in rows.known.items()}
         return Chunk(data * scale, scale, known | values_in_data(self.model, data, kept, self.removal, scale), kept)
 
@@ -162,15 +162,15 @@ class Equations:
     def linearise(self, point: Vector, chunk: Chunk) -> tuple[Array, list[Array]]:
         """The signal, and its derivative along each coordinate."""
 
-        def along(direction: Numbers) -> tuple[Array, Array]:
-            tangent = [jnp.full_like(point[0], step) for step in direction]
-            return jax.jvp(lambda x: self.signal(x, chunk), [list(point)], [tangent])
+        signal, slope = jax.linearize(lambda x: self.signal(x, chunk), list(point))
+
+        def along(direction: Numbers) -> Array:
+            return slope([jnp.full_like(point[0], step) for step in direction])
 
         if self.independent:  # one direction at a time, so that the zeros fold away
-            signals, columns = zip(*(along(direction) for direction in np.eye(len(point))), strict=True)
-            return signals[0], list(columns)
-        signal, stacked = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(point)))  # all in one pass over the frames
-        return signal, list(stacked)
+            return signal, [along(direction) for direction in np.eye(len(point))]
+        # All in one pass over the frames. Storing them puts the voxels last, where the sums over samples want them.
+        return stored((signal, list(jax.vmap(along)(jnp.eye(len(point))))))
 
     def weight(self, signal: Array) -> Numbers:
         """The Fisher information in each sample."""

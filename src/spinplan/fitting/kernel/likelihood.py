@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, stored
 from spinplan.core.status import Status
 from spinplan.fitting.kernel.block import EQUALLY_GOOD, FAR_APART, STARTS, Effort, Outcome
 from spinplan.fitting.kernel.dictionary import Dictionary, Match, Page
@@ -143,8 +143,8 @@ def _mirrored(equations: Equations, chunk: Chunk, solution: Solution) -> tuple[V
     """
     signal, columns = equations.linearise(solution.point, chunk)
     data = chunk.data[0]
-    pulls = solve(solution.quadratic.matrix, columns, RIDGE)
-    added = 4 * data * (signal - data * dot(pulls, columns)) + _PREFER_WEAK * data**2
+    pulls = stored(solve(solution.quadratic.matrix, columns, RIDGE))
+    added = stored(4 * data * (signal - data * dot(pulls, columns)) + _PREFER_WEAK * data**2)
     if chunk.kept is not None:
         added = jnp.where(chunk.kept > 0, added, jnp.inf)
     least = total(added.reshape(-1, added.shape[-1]), jnp.minimum)
