@@ -29,6 +29,13 @@ def test_an_absent_product_scatters_about_zero_and_costs_no_voxel(model):
     assert covered(maps, "kPB", 0) > 0.94
 
 
+@pytest.mark.parametrize("rate", [0.0005, 0.001, 0.0015, 0.002, 0.004])
+def test_a_rate_near_the_floor_of_magnitudes_has_an_honest_interval(rate):
+    maps = sp.fit(THREE, magnitudes(curves((0.02, rate)), 100, 2000), sigma=1)
+    assert covered(maps, "kPB", rate) > 0.91
+    assert np.median(maps.sd["kPB"]) < 1.5 * maps["kPB"].std()
+
+
 def test_an_absent_product_scatters_about_zero_in_complex_data():
     rng = np.random.default_rng(0)
     signal = 100 * curves((0.02, 0)) * np.exp(1j * rng.uniform(0, 6, (2000, 3, 1)))
@@ -75,8 +82,10 @@ def test_model_free_maps_are_free_of_the_floor_and_have_true_errors():
 
 @pytest.mark.parametrize("scan", [TWO, pytest.param(SHARED, marks=pytest.mark.long)])
 def test_a_late_start_gives_the_right_rate(scan):
-    maps = sp.fit(scan, magnitudes(curves(arrival=-12), 100, 300, air=300))
-    assert np.median(maps["kPL"][:300]) == pytest.approx(0.02, rel=0.02)
+    vessel = curves(arrival=-12, relaxation=(0.12, 1 / 25))  # Flow takes its pyruvate away.
+    maps = sp.fit(scan, np.vstack([magnitudes(vessel, 200, 20), magnitudes(curves(arrival=-12), 100, 300, air=300)]))
+    assert np.median(maps["kPL"][:20]) == pytest.approx(0.02, rel=0.05)
+    assert np.median(maps["kPL"][20:320]) == pytest.approx(0.02, rel=0.02)
     assert "starts after the bolus" in maps.notes[0]
 
 
@@ -129,3 +138,18 @@ def test_a_failed_first_step_gives_no_maps(command, data_dir):
     file = data_dir / "ucsf-13c/exp1_vfa.mat"
     named = map(type(file), (f"{file}:pyr", f"{file}:lac", f"--set=flip={file}:flips_pyr,{file}:flips_lac"))
     assert "Fit pyruvate-inputless" in command.refused("fit pyruvate --set tr=2 -o maps", *named)
+
+
+@pytest.mark.long
+def test_both_models_agree_on_a_mouse_that_was_scanned_late(command, data_dir):
+    file = data_dir / "ucsf-13c/exp_tramp_epi.mat"
+    named = [*map(type(file), (f"{file}:pyr", f"{file}:lac", f"--set=flip={file}:flips_pyr,{file}:flips_lac"))]
+    command("fit pyruvate --set tr=2 --axis=-1 -o shared --no-report", *named)
+    command("fit pyruvate-inputless --set tr=2 --axis=-1 -o own --no-report", *named)
+    shared, own = sp.load_maps("shared"), sp.load_maps("own")
+    brightest = np.argsort(-np.nan_to_num(own["peak_SNR"]), axis=None)[:100]
+    for name in ("kPL", "AUC_ratio"):
+        ratios = shared[name].flat[brightest] / own[name].flat[brightest]
+        assert np.quantile(ratios, [0.25, 0.75]) == pytest.approx([1, 1], abs=0.05)
+    voxel = 8, 7, 9  # that with the most pyruvate, a vessel
+    assert shared["kPL"][voxel] == pytest.approx(own["kPL"][voxel], rel=0.05)

@@ -14,6 +14,9 @@ from spinplan.noise import Gaussian
 
 pytestmark = pytest.mark.parametrize("name", list(sp.MODELS))
 
+#: So many scans of the phantom have 17,000 voxels of tissue, which measure a coverage to about 0.2%.
+SCANS = 4
+
 
 @cache
 def scan_of(name):
@@ -70,15 +73,20 @@ def test_the_fitter_reaches_the_bound(name):
 def test_design_simulate_and_fit_by_command(name, command):
     plan = command("design", name, "-o plan")
     assert all(plan["cost"] <= other["cost"] for other in plan["alternatives"].values() if other["cost"])
-    command("simulate plan/plan.json -o phantom")
-    summary = command("fit plan/plan.json phantom -o maps")
-    tissue = nibabel.load("phantom/truth/labels.nii.gz").get_fdata() > 0
-    status = nibabel.load("maps/status.nii.gz").get_fdata()
-    assert (status[tissue] == 0).mean() > 0.8
-    assert (status[~tissue] == 0).mean() < 1e-3
-    for target in summary["targets"]:
-        found, sd, truth = (
-            nibabel.load(f"{path}.nii.gz").get_fdata()
-            for path in (f"maps/{target}", f"maps/{target}_sd", f"phantom/truth/{target}")
-        )
-        assert 0.88 < np.mean((abs(found - truth) < 1.96 * sd)[tissue & (status == 0)]) < 0.99
+    covered = {}
+    for seed in range(SCANS):
+        command(f"simulate plan/plan.json --seed {seed} -o phantom")
+        summary = command("fit plan/plan.json phantom -o maps", "--no-report" if seed else "")
+        tissue = nibabel.load("phantom/truth/labels.nii.gz").get_fdata() > 0
+        status = nibabel.load("maps/status.nii.gz").get_fdata()
+        assert (status[tissue] == 0).mean() > 0.99
+        assert (status[~tissue] == 0).mean() < 1e-3
+        for target in summary["targets"]:
+            found, sd, truth = (
+                nibabel.load(f"{path}.nii.gz").get_fdata()
+                for path in (f"maps/{target}", f"maps/{target}_sd", f"phantom/truth/{target}")
+            )
+            covered.setdefault(target, []).extend((abs(found - truth) < 1.96 * sd)[tissue & (status == 0)])
+    assert {target: np.mean(each) for target, each in covered.items()} == pytest.approx(
+        dict.fromkeys(covered, 0.95), abs=0.01
+    )

@@ -35,6 +35,13 @@ def test_a_pyruvate_plan_keeps_its_angles_and_its_error():
     assert sp.evaluate(plan).sd["kPL"] == pytest.approx(content["sd"]["kPL"], rel=1e-6)
 
 
+def test_a_plan_with_bicarbonate_keeps_the_relaxation_that_it_assumed():
+    plan, content = sp.load_plan(FIXTURES / "bicarbonate-plan-1.json"), stored("bicarbonate-plan-1.json")
+    assert plan.assumptions.typical["R1B"] == 1 / 25 != plan.scan.model.parameters["R1B"].default
+    assert plan.cost == pytest.approx(content["cost"], rel=1e-6)
+    assert sp.evaluate(plan).sd == pytest.approx(content["sd"], rel=1e-6)
+
+
 def test_a_network_still_fits():
     network, truth = sp.load_network(FIXTURES / "network-1.json"), np.linspace(25, 65, 9)
     data = sp.simulate(network.scan, {"S0": 1j, "T1rho": truth})

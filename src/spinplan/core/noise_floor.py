@@ -34,19 +34,19 @@ class FloorRemoval(NamedTuple):
     def signed(self, magnitude: Numbers) -> Numbers:
         """The estimate of the signal. Both are in units of sigma, as NumPy or JAX arrays."""
         xp, last = magnitude.__array_namespace__(), self.lowest + _STEP * (_ENTRIES - 1)
-        return magnitude - _looked_up(self.excess, magnitude - self.lowest) * last / xp.maximum(magnitude, last)
+        place = self._place(magnitude)
+        below = xp.minimum(place.astype("int32"), _ENTRIES - 2)
+        excess = self.excess[below] + (place - below) * xp.diff(self.excess)[below]
+        return magnitude - excess * last / xp.maximum(magnitude, last)
 
     def error(self, magnitude: Numbers) -> Numbers:
-        """The standard error of `signed`."""
-        return _looked_up(self.scatter, magnitude - self.lowest)
+        """The standard error of `signed`. The nearest entry is within 3% of it."""
+        return self.scatter[(self._place(magnitude) + 0.5).astype("int32")]
 
-
-def _looked_up(table: Numbers, height: Numbers) -> Numbers:
-    """Linear interpolation. The steps are even, which spares it a search."""
-    xp = height.__array_namespace__()
-    place = xp.fmin(xp.fmax(height / _STEP, 0), _ENTRIES - 1)
-    below = xp.minimum(place.astype("int32"), _ENTRIES - 2)
-    return table[below] + (place - below) * xp.diff(table)[below]
+    def _place(self, magnitude: Numbers) -> Numbers:
+        """Where it lies among the entries. Their steps are even, which spares it a search."""
+        xp = magnitude.__array_namespace__()
+        return xp.fmin(xp.fmax((magnitude - self.lowest) / _STEP, 0), _ENTRIES - 1)
 
 
 def floor_removal(noise: Noise) -> FloorRemoval | None:

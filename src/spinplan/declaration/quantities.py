@@ -197,6 +197,7 @@ class Input:
         measured: A fit reads the curve from each voxel's first channel. Otherwise all voxels share one curve, which
             the first of two steps estimates.
         shared: The parameters that are common to all voxels too, and that the first step estimates.
+        usual: For any of those, the value to hold where the first step cannot show it, if not its typical one.
         anchors: The parameters that a free curve can mimic. The first step holds them at their typical values.
         initial: The parameters that are a level at the first frame, each with the channel that shows it. The signal
             is linear in them.
@@ -219,6 +220,7 @@ class Input:
     alternative: str = ""
     reference: Mapping[str, float] = field(default_factory=dict)
     strength: str = ""
+    usual: Mapping[str, float] = field(default_factory=dict)
 
 
 @cache

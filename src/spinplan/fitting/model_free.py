@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array, compiled, in_batches, resident
+from spinplan.base.engine import Array, compiled, in_batches
 from spinplan.core.input_function import filled_in, values_in_data
 from spinplan.core.noise_floor import FloorRemoval, floor_removal
 from spinplan.declaration.model import Model
@@ -22,7 +22,7 @@ def model_free_maps(problem: FitProblem, voxels: Voxels) -> dict[str, np.ndarray
     """Each of the model's statistics as (value and standard error, voxels)."""
     model, found = problem.model, {}
     if model.model_free_maps:
-        shared = resident((problem.scan.arrays, floor_removal(problem.noise), problem.sigma))
+        shared = problem.scan.arrays, floor_removal(problem.noise), problem.sigma
         table = in_batches(lambda rows: _declared(model, *shared, rows), voxels.rows(problem.noise), _BATCH)
         found = dict(zip(model.model_free_maps, np.moveaxis(table, 0, -1), strict=True))
     for name, function in model.statistics.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import jax
 import jax.numpy as jnp
@@ -195,10 +196,11 @@ class _JointFit:
         self.start, self.scale = np.clip(start, self.lower, self.upper), np.array(scales, float)
 
     def solve(self) -> list[InputEstimate]:
+        system = lru_cache(maxsize=1)(lambda x: self._system(np.array(x)))  # SciPy asks for its two parts in turn.
         found = scipy.optimize.least_squares(
-            lambda x: self._system(x)[0],
+            lambda x: system(tuple(x))[0],
             self.start,
-            lambda x: self._system(x)[1],
+            lambda x: system(tuple(x))[1],
             bounds=(self.lower, self.upper),
             x_scale=self.scale,
             ftol=1e-7,

@@ -84,7 +84,8 @@ class SharedInput(InputSource):
         region, model = found.region, found.region.scan.model
         assert model.input is not None
         source = f"The input function comes from {region.voxels:,} {self.description}voxels"
-        if held := [f"{name} = {value:g}" for name, value in region.known.items() if name in model.input.anchors]:
+        anchored = {name: value for name, value in region.known.items() if name in model.input.anchors}
+        if held := [f"{name} = {value:g}" for name, value in anchored.items() if value]:
             relative = f"{model.amplitude} is relative to theirs" if model.amplitude else "the rates depend on that"
             source += f", taken to have {joined(held)}; {relative}"
         notes = [f"{source}."]
@@ -106,12 +107,20 @@ def _shared(problem: FitProblem) -> tuple[str, ...]:
 
 
 def _unseen(problem: FitProblem, found: InputEstimate) -> dict[str, float]:
-    """Typical values for the shared parameters of further channels that are too weak to show them."""
-    declared = {name: problem.model.parameters[name] for name in _shared(problem) if name not in problem.targets}
+    """Usual values for the shared parameters that the region cannot show.
+
+    That may be so in a further channel, which is weak, and in any channel of a scan that missed its rise. Elsewhere
+    an estimate on a bound means that the model is wrong.
+    """
+    model = problem.model
+    assert model.input is not None
+    missed_rise = any(name in problem.free for name, row in model.input.initial.items() if row != model.channels[0])
+    declared = {name: model.parameters[name] for name in _shared(problem) if name not in problem.targets}
     return {
-        name: parameter.centre
+        name: model.input.usual.get(name, parameter.centre)
         for name, parameter in declared.items()
-        if parameter.channel and (name in found.at_bound or found.sd[name] > _UNSEEN * found.values[name])
+        if name not in model.input.initial and name in found.sd and (parameter.channel or missed_rise)
+        if name in found.at_bound or found.sd[name] > _UNSEEN * found.values[name]
     }
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array, compiled, in_batches, resident
+from spinplan.base.engine import Array, compiled, in_batches
 from spinplan.declaration.model import INPUT
 from spinplan.declaration.quantities import Values
 from spinplan.fitting.kernel.batching import Fitter
@@ -16,17 +16,22 @@ from spinplan.fitting.voxels import Rows, Voxels
 from spinplan.numerics.cholesky import Vector, dot, invert, total
 from spinplan.numerics.trust_region import RIDGE
 
-#: Voxels in one compiled call, which then stay in a core's cache.
-_BATCH = 264
+#: A chunk of so many voxels stays in a core's cache. One compiled call takes several, since each call has its cost.
+_WIDTH, _CHUNKS = 264, 8
 
 
 def inherited_variance(
     fitter: Fitter, voxels: Voxels, values: np.ndarray, roots: Mapping[str, np.ndarray]
 ) -> np.ndarray:
     """The variance (estimates, voxels) that uncertain values with joint covariance R Rᵀ add, to first order."""
-    shared = resident((Equations.of(fitter.problem, fitter.folded), dict(roots)))
+    shared = Equations.of(fitter.problem, fitter.folded), dict(roots)
     rows = voxels.rows(fitter.problem.noise), values[: len(fitter.problem.free)].T
-    return in_batches(lambda batch: _inherited(*shared, *batch), rows, _BATCH).T
+    return in_batches(lambda batch: _inherited(*shared, *batch), rows, _CHUNKS * _WIDTH).T
+
+
+def _in_chunks(equations: Equations, roots: Values, rows: Rows, values: Array) -> Array:
+    chunks = jax.tree.map(lambda part: part.reshape(_CHUNKS, _WIDTH, *part.shape[1:]), (rows, values))
+    return jax.lax.map(lambda chunk: _variance(equations, roots, *chunk), chunks).reshape(len(values), -1)
 
 
 def _variance(equations: Equations, roots: Values, rows: Rows, values: Array) -> Array:
@@ -63,4 +68,4 @@ def _variance(equations: Equations, roots: Values, rows: Rows, values: Array) ->
     return jnp.stack(variances, axis=1)
 
 
-_inherited = compiled(_variance)
+_inherited = compiled(_in_chunks)

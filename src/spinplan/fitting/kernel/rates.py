@@ -82,15 +82,19 @@ def least_information(problem: FitProblem) -> float:
 
 
 def widened(channels: tuple[ScaledChannel, ...], noise: Noise, values: Vector, errors: Vector) -> Vector:
-    """Standard errors whose 95% intervals hold zero wherever those of the rates' powers do.
+    """Standard errors whose 95% intervals hold those of the rates' powers.
 
-    The error of a power is 2 |rate| times that of the rate. Near zero, the root makes an interval lopsided.
+    The error of a power is 2 |rate| times that of the rate, down to the least rate that can be seen. Near zero, the
+    root makes an interval lopsided, so its longer side counts.
     """
     errors = list(errors)
     for channel in channels if noise.has_floor else ():
-        size, error = abs(values[channel.rate]), errors[channel.rate]
-        least_seen = jnp.sqrt(2 * _INTERVAL * size * error)
-        errors[channel.rate] = jnp.where(size < least_seen, jnp.maximum(error, least_seen / _INTERVAL), error)
+        rate, error = values[channel.rate], errors[channel.rate]
+        power = rate * abs(rate)
+        reach = 2 * _INTERVAL * error * jnp.maximum(abs(rate), error)
+        upwards = jnp.sqrt(jnp.maximum(power + reach, 0)) - rate
+        downwards = jnp.where(power < reach, jnp.sqrt(reach), 0)
+        errors[channel.rate] = jnp.maximum(error, jnp.maximum(upwards, downwards) / _INTERVAL)
     return errors
 
 

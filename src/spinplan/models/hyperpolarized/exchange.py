@@ -3,8 +3,8 @@
 The inflow is constant or linear from one substrate reading to the next, so each step has a closed form.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,8 @@ PROFILE_NODES = 8
 _LOWEST_PEAK, _HIGHEST_PEAK = 0.5, 1.5
 #: Below this, (1 − exp(−x)) / x loses digits, while its series of four terms is within 1e-14.
 _SERIES_LIMIT = 1e-3
+
+Pair = tuple[Array, Array]
 
 
 class Product(NamedTuple):
@@ -78,50 +80,129 @@ def frame_times(tr: Array, frames: int) -> Array:
     return jnp.cumsum(steps) - steps
 
 
-def inflow_between(loss: Array, level: Array, weight: Array, left: Array, tr: Array) -> Array:
-    """The constant inflow (frames,) that carries the substrate from each reading to the next, per second.
+class Substrate(NamedTuple):
+    """The course of the substrate.
 
-    The whole slice gets the same inflow. After the last reading, it stays as it was.
+    Attributes:
+        loss: The rate at which it relaxes and is converted, in 1/s.
+        level: Its magnetisation just before each reading, (frames, positions).
+        inflow: What arrives each second (frames,), from each reading to the next. If that is not constant, a second
+            term says how fast it grows.
+    """
+
+    loss: Array
+    level: Array
+    inflow: Sequence[Array]
+
+
+def fed(loss: Array, first: Array, inflow: Sequence[Array], pulses: PulseEffect, tr: Array) -> Substrate:
+    """The substrate that an inflow builds up, from its `first` level."""
+    times = _step_times(tr, pulses)
+
+    def step(level: Array, left: Array, inflow: Sequence[Array], shares: Sequence[Array]) -> tuple[Array, Array]:
+        return dot(shares, [level * left, *inflow]), level
+
+    shares = [jnp.exp(-loss * times), *_built_up(loss, times, len(inflow))]
+    level = _over_frames(step, jnp.full_like(pulses.left[0, 0], first), pulses.left[0], inflow, shares)
+    return Substrate(loss, level, inflow)
+
+
+def carried(loss: Array, mean: Array, weight: Array, pulses: PulseEffect, tr: Array) -> Substrate:
+    """The substrate under the constant inflow that carries it from each reading to the next.
+
+    The whole slice gets the same inflow. After the last reading, that stays as it was.
 
     Args:
         loss: The rate at which the substrate relaxes and is converted, in 1/s.
-        level: Its mean magnetisation (frames,) just before each reading.
+        mean: Its mean magnetisation (frames,) just before each reading.
         weight: The share (frames, positions) that each position in the slice has in that mean.
-        left: The share (frames, positions) that each reading leaves.
+        pulses: What the readings do.
         tr: The time between frames, in s.
     """
-    times = intervals(tr, len(level))[:-1] if jnp.ndim(tr) else tr
-    surviving = jnp.exp(-loss * times)[..., None] * left[:-1]
+    times = _step_times(tr, pulses)
 
-    def step(before: Array, frame: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        survives, next_level, next_weight = frame
-        gained = next_level - total(next_weight * survives * before)
-        return survives * before + gained, gained
+    def step(state: Pair, left: Array, target: Pair, is_last: Array, shares: Pair) -> tuple[Pair, Pair]:
+        (level, inflow), (next_mean, next_weight), (kept, per_gain) = state, target, shares
+        surviving = kept * left * level
+        gained = next_mean - total(next_weight * surviving)
+        inflow = jnp.where(is_last, inflow, gained * per_gain)
+        return (surviving + gained, inflow), (level, inflow)
 
-    if left.shape[1] == 1:  # The mean is then the whole state, so no frame waits for the one before.
-        gained = level[1:] - surviving[:, 0] * level[:-1]
-    else:
-        _, gained = jax.lax.scan(step, jnp.full(left.shape[1], level[0]), (surviving, level[1:], weight[1:]))
-    inflow = gained / filled(loss, times)
-    return jnp.concatenate([inflow, inflow[-1:]])
-
-
-class _Pool(NamedTuple):
-    """A product at each position: its `level` when the substrate is read, and what its own last reading met."""
-
-    level: Array
-    last_reading: Array
+    first = jnp.full_like(weight[0], mean[0]), jnp.zeros(())
+    target = jax.lax.pad(mean[1:], jnp.zeros((), mean.dtype), [(0, 1, 0)]), jnp.roll(weight, -1, axis=0)
+    is_last = np.arange(len(mean)) == len(mean) - 1
+    shares = jnp.exp(-loss * times), 1 / filled(loss, times)
+    level, inflow = _over_frames(step, first, pulses.left[0], target, is_last, shares)
+    return Substrate(loss, level, [inflow])
 
 
-class _Magnetisation(NamedTuple):
-    """The state at the start of a step, just before the substrate is read."""
+def signals(
+    substrate: Substrate,
+    products: Sequence[Product],
+    initial: Sequence[Array],
+    pulses: PulseEffect,
+    tr: Array,
+    offset: Array,
+) -> list[Array]:
+    """The signal (frames,) of the substrate and then of each product, summed over the slice.
 
-    substrate: Array
-    pools: list[_Pool]
+    Args:
+        substrate: What the products form from.
+        products: The rates of each product.
+        initial: The magnetisation of each at the substrate's first reading, or at its own if that is earlier.
+        pulses: What the readings do.
+        tr: The time from each frame to the next, in s: one value, or one for each.
+        offset: When each channel is read within a frame (channels,), in s.
+    """
+    rows = [total((substrate.level * pulses.signal[0]).T)]
+    for channel, (product, first) in enumerate(zip(products, initial, strict=True), 1):
+        rows.append(_product_signal(substrate, product, first, pulses, channel, tr, offset[channel] - offset[0]))
+    return rows
+
+
+def stacked(rows: Sequence[Array]) -> Array:
+    """As `jnp.stack`. Over many voxels, that reorders their memory, which takes longer than the kinetics do."""
+    places, table = np.arange(len(rows))[:, None], rows[0]
+    for place in range(1, len(rows)):
+        table = jnp.where(places == place, rows[place], table)
+    return table
+
+
+def _product_signal(
+    substrate: Substrate, product: Product, first: Array, pulses: PulseEffect, channel: int, tr: Array, lag: Array
+) -> Array:
+    """The signal (frames,) of a product, whose readings follow the substrate's by `lag` seconds."""
+
+    def shares(time: Array) -> list[Array]:
+        """What its own level, the substrate and each term of the inflow add to it in this time."""
+        kept = jnp.exp(-product.relaxation * time)
+        passed = [kept * filled(substrate.loss - product.relaxation, time)]
+        # Each term of the inflow is the integral of the one before, and so is what it passes on.
+        for in_substrate in _built_up(substrate.loss, time, len(substrate.inflow)):
+            passed.append((in_substrate - passed[-1]) / product.relaxation)
+        return [kept, *(product.rate * share for share in passed)]
+
+    # A product that is read ahead of the substrate has its reading n + 1 within the substrate's step n.
+    # Its first reading then comes before step 0, and has already used some of it up.
+    is_ahead, times, left = lag < 0, _step_times(tr, pulses), pulses.left[channel]
+    start = first * jnp.where(is_ahead, left[0] * jnp.exp(product.relaxation * lag), 1)
+    taken = 1 - jnp.where(is_ahead, jnp.roll(left, -1, axis=0), left)
+    delay = jnp.where(is_ahead, lag + times, lag)
+
+    def step(state: Pair, course: Substrate, pulse: Sequence[Array], added: _ProductStep) -> tuple[Pair, Array]:
+        (level, last_reading), (substrate_left, gain, taken) = state, pulse
+        sources = [level, course.level * substrate_left, *course.inflow]
+        reading = dot(added.to_reading, sources)
+        following = dot(added.whole, sources) - taken * reading * added.after_reading
+        return (following, reading), total(gain * jnp.where(is_ahead, last_reading, reading))
+
+    steps = _ProductStep(shares(delay), shares(times), jnp.exp(-product.relaxation * (times - delay)))
+    pulse = pulses.left[0], pulses.signal[channel], taken
+    return _over_frames(step, (start, jnp.full_like(start, first)), substrate, pulse, steps)
 
 
 class _ProductStep(NamedTuple):
-    """What a product's own level, the substrate and each term of the inflow add to it: by its reading, and by the end.
+    """What each source adds to a product: by its reading, and by the end of a step.
 
     `after_reading` is the share that survives from the one to the other.
     """
@@ -130,101 +211,30 @@ class _ProductStep(NamedTuple):
     whole: list[Array]
     after_reading: Array
 
-    @classmethod
-    def of(cls, loss: Array, product: Product, lag: Array, tr: Array, terms: int) -> "_ProductStep":
-        def shares(time: Array) -> list[Array]:
-            kept = jnp.exp(-product.relaxation * time)
-            passed = [kept * filled(loss - product.relaxation, time)]
-            # Each term of the inflow is the integral of the one before, and so is what it passes on.
-            for in_substrate in _built_up(loss, time, terms):
-                passed.append((in_substrate - passed[-1]) / product.relaxation)
-            return [kept, *(product.rate * share for share in passed)]
 
-        delay = jnp.where(lag < 0, lag + tr, lag)
-        return cls(shares(delay), shares(tr), jnp.exp(-product.relaxation * (tr - delay)))
+def _over_frames(step: Callable[..., tuple[Any, Any]], first: Any, *arguments: Any) -> Any:
+    """The output of `step(state, *arguments)` in each frame. Each array among those has frames first, or is a scalar.
 
+    Over many voxels, work inside this loop is faster than on whole curves, whose memory would have to be reordered.
+    """
+    leaves, structure = jax.tree.flatten(arguments)
 
-class _Step(NamedTuple):
-    """From one frame to the next: what the substrate and each term of the inflow add to the substrate; the products."""
+    def frame(state: Any, rows: list[Array | None]) -> tuple[Any, Any]:
+        own = [leaf if row is None else row for leaf, row in zip(leaves, rows, strict=True)]
+        return step(state, *jax.tree.unflatten(structure, own))
 
-    substrate: list[Array]
-    products: list[_ProductStep]
+    return jax.lax.scan(frame, first, [leaf if jnp.ndim(leaf) else None for leaf in leaves])[1]
 
 
-class _FrameDrive(NamedTuple):
-    """What acts during one step. `step` is None where all are equally long."""
-
-    inflow: Sequence[Array]
-    gains: Array  # the signal of unit magnetisation, (channels, positions)
-    substrate_left: Array
-    products_left: list[Array]
-    step: _Step | None
+def _step_times(tr: Array, pulses: PulseEffect) -> Array:
+    """The length of each step. Even steps share one value, which spares the work of each."""
+    return intervals(tr, pulses.left.shape[1]) if jnp.ndim(tr) else tr
 
 
 def _built_up(loss: Array, time: Array, terms: int) -> list[Array]:
     """The substrate that a unit inflow builds up; and, with two `terms`, that of one which grows at a unit rate."""
     steady = filled(loss, time)
     return [steady] if terms == 1 else [steady, (time - steady) / loss]
-
-
-def signals(
-    loss: Array,
-    products: Sequence[Product],
-    initial: Sequence[Array],
-    inflow: Sequence[Array],
-    pulses: PulseEffect,
-    tr: Array,
-    offset: Array,
-) -> list[Array]:
-    """The signal (frames,) of the substrate and then of each product, summed over the slice.
-
-    Args:
-        loss: The rate at which the substrate relaxes and is converted, in 1/s.
-        products: The rates of each product.
-        initial: The magnetisation of each channel at the substrate's first reading, or at its own if that is earlier.
-        inflow: The substrate that arrives each second (frames,), from each of its readings to the next. If that is
-            not constant, a second term says how fast it grows.
-        pulses: What the readings do.
-        tr: The time from each frame to the next, in s: one value, or one for each.
-        offset: When each channel is read within a frame (channels,), in s.
-    """
-    shape, is_even = pulses.left[0, 0].shape, jnp.ndim(tr) == 0
-    times = tr if is_even else intervals(tr, pulses.left.shape[1])
-    lags = [offset[channel] - offset[0] for channel in range(1, len(initial))]
-    steps = _Step(
-        [jnp.exp(-loss * times), *_built_up(loss, times, len(inflow))],
-        [_ProductStep.of(loss, each, lag, times, len(inflow)) for each, lag in zip(products, lags, strict=True)],
-    )
-    # A product that is read ahead of the substrate has its reading n + 1 within the substrate's step n.
-    products_left = [
-        jnp.where(lag < 0, jnp.roll(left, -1, axis=0), left) for lag, left in zip(lags, pulses.left[1:], strict=True)
-    ]
-    first_pools = []
-    for level, lag, left, product in zip(initial[1:], lags, pulses.left[1:], products, strict=True):
-        # Its first reading then comes before step 0, and has already used some of it up.
-        surviving = jnp.where(lag < 0, left[0] * jnp.exp(product.relaxation * lag), 1)
-        first_pools.append(_Pool(level * surviving, level + jnp.zeros(shape)))
-
-    def frame(state: _Magnetisation, drive: _FrameDrive) -> tuple[_Magnetisation, list[Array]]:
-        step = drive.step or steps
-        feeding = (state.substrate * drive.substrate_left, *drive.inflow)
-        readings = [state.substrate]
-        pools = []
-        for pool, shares, lag, left in zip(state.pools, step.products, lags, drive.products_left, strict=True):
-            sources = (pool.level, *feeding)
-            reading = dot(shares.to_reading, sources)
-            readings.append(jnp.where(lag < 0, pool.last_reading, reading))
-            undisturbed = dot(shares.whole, sources)
-            used_up = (1 - left) * reading * shares.after_reading
-            pools.append(_Pool(undisturbed - used_up, reading))
-        following = _Magnetisation(dot(step.substrate, feeding), pools)
-        return following, [total(reading * gain) for reading, gain in zip(readings, drive.gains, strict=True)]
-
-    gains = pulses.signal.swapaxes(0, 1)
-    drives = _FrameDrive(inflow, gains, pulses.left[0], products_left, None if is_even else steps)
-    first = _Magnetisation(initial[0] + jnp.zeros(shape), first_pools)
-    _, by_channel = jax.lax.scan(frame, first, drives, unroll=2)
-    return list(by_channel)
 
 
 def products_of(R1P: Array, *pairs: tuple[Array, Array]) -> tuple[list[Product], Array]:

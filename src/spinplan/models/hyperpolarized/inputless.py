@@ -39,7 +39,8 @@ def perfused(
     _, loss = exchange.products_of(R1P, (kPL, R1P), (kPB, R1P), (kPA, R1P))
     reading = exchange.readout(flip[:1] * pulses, B1 * profile[0], profile[1])
     inflow = kTRANS * shared.bolus(t0, gamma, beta, A0, flip, tr)
-    return exchange.signals(loss, [], [jnp.zeros(())], [inflow], reading, tr, jnp.zeros(1))[0]
+    substrate = exchange.fed(loss, jnp.zeros(()), [inflow], reading, tr)
+    return exchange.signals(substrate, [], [], reading, tr, jnp.zeros(1))[0]
 
 
 _MEASURED = Input("a.u.", form=perfused, measured=True, initial=shared.PRODUCT_LEVELS, **shared.FEEDING)
@@ -76,20 +77,22 @@ def pyruvate_inputless(
     """
     products, loss = exchange.products_of(R1P, (kPL, R1L), (kPB, R1B), (kPA, R1A))
     reading = exchange.readout(flip * pulses, B1 * profile[0], profile[1])
-    gain = reading.signal[0].sum(axis=1, keepdims=True)
-    seen = abs(gain) > _LEAST_GAIN
-    weight = jnp.where(seen, reading.signal[0] / jnp.where(seen, gain, 1), profile[1])
-    level = _magnetisation(input, gain[:, 0], seen[:, 0])
-    inflow = exchange.inflow_between(loss, level, weight, reading.left[0], tr)
-    initial = shared.scanned(level[0], L0, B0, Ala0)
-    return jnp.stack([input, *exchange.signals(loss, products, initial, [inflow], reading, tr, offset)[1:]])
+    nominal = exchange.readout(flip[:1] * pulses, profile[0], profile[1])
+    seen = abs(nominal.signal[0].sum(axis=1)) > _LEAST_GAIN
+    per_signal = 1 / jnp.where(seen, reading.signal[0].sum(axis=1), 1)
+    weight = jnp.where(seen[:, None], reading.signal[0] * per_signal[:, None], profile[1])
+    level = _bridging(seen) @ (input * per_signal)
+    substrate = exchange.carried(loss, level, weight, reading, tr)
+    _, *formed = exchange.signals(substrate, products, shared.scanned(L0, B0, Ala0), reading, tr, offset)
+    return exchange.stacked([input, *formed])
 
 
-def _magnetisation(signal: Array, gain: Array, seen: Array) -> Array:
-    """signal / gain. A frame that is not `seen`, as its flip angle is about zero, is filled from its neighbours."""
-    frames = jnp.arange(len(gain))
-    level = jnp.append(signal / jnp.where(seen, gain, 1), 0)  # index −1 stands for the time before the bolus
+def _bridging(seen: Array) -> Array:
+    """The matrix that fills each frame that is not `seen` from its neighbours. Before the first, there is no bolus."""
+    count = len(seen)
+    frames = jnp.arange(count)
     earlier = jax.lax.cummax(jnp.where(seen, frames, -1))
-    later = jax.lax.cummin(jnp.where(seen, frames, len(gain)), reverse=True)
-    later = jnp.where((later == len(gain)) | (earlier < 0), earlier, later)
-    return level[earlier] + (level[later] - level[earlier]) * (frames - earlier) / jnp.maximum(later - earlier, 1)
+    later = jax.lax.cummin(jnp.where(seen, frames, count), reverse=True)
+    later = jnp.where((later == count) | (earlier < 0), earlier, later)
+    share = ((frames - earlier) / jnp.maximum(later - earlier, 1))[:, None]
+    return (1 - share) * (earlier[:, None] == frames) + share * (later[:, None] == frames)

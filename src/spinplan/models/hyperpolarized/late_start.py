@@ -34,7 +34,11 @@ def _has_pyruvate(sample: FittedSample) -> bool:
     return bool(_first_shares(sample)[0] > _NEGLIGIBLE)
 
 
+# After the bolus, a voxel's pyruvate mostly decays, at a rate that flow sets more than conversion does. A model with a
+# shared input would read that rate as kPL, unless each voxel has its own washout.
+_AFTER_THE_BOLUS = ("P0", "L0", "B0", "Ala0", "washout")
+
 LATE_START = (
-    Refinement(reason="The scan starts after the bolus", frees=("P0", "L0", "B0", "Ala0"), shown=_has_products),
+    Refinement(reason="The scan starts after the bolus", frees=_AFTER_THE_BOLUS, shown=_has_products),
     Refinement(reason="The first frame already shows pyruvate", frees=("P0",), shown=_has_pyruvate),
 )

@@ -16,26 +16,32 @@ def area_ratio(product: str) -> ModelFreeMap:
     """The area under a product's curve over that under pyruvate's."""
 
     def ratio_of_areas(data: Array, errors: Array, channels: Sequence[str], tr: Array) -> Estimate:
-        row, widths = channels.index(product), _widths(tr, data.shape[1])
-        area = total(data[0] * widths)
-        ratio = total(data[row] * widths) / area
-        variance = total((errors[row] ** 2 + (ratio * errors[0]) ** 2) * widths**2)
-        return ratio, jnp.sqrt(variance) / abs(area)
+        row = channels.index(product)
+        area, product_area = (_moments(data[each], tr)[0] for each in (0, row))
+        variance, product_variance = (_moments(errors[each], tr, power=2)[0] for each in (0, row))
+        ratio = product_area / area
+        return ratio, jnp.sqrt(product_variance + ratio**2 * variance) / abs(area)
 
     return ModelFreeMap("", ratio_of_areas, product)
 
 
 def mean_time(data: Array, errors: Array, tr: Array) -> Estimate:
     """The centre of mass of the pyruvate curve, in seconds from the first frame."""
-    times, widths = frame_times(tr, data.shape[1]), _widths(tr, data.shape[1])
-    area = total(data[0] * widths)
-    centre = total(data[0] * widths * times) / area
-    return centre, jnp.sqrt(total(((times - centre) * widths * errors[0]) ** 2)) / abs(area)
+    area, first_moment, _ = _moments(data[0], tr)
+    centre = first_moment / area
+    spread = _moments(errors[0], tr, power=2)
+    return centre, jnp.sqrt(spread[2] - 2 * centre * spread[1] + centre**2 * spread[0]) / abs(area)
 
 
 def peak_snr(data: Array, errors: Array) -> Estimate:
     """The highest pyruvate sample over its noise, which is then its unit of error too."""
     return total(data[0] / errors[0], jnp.maximum), jnp.ones(())
+
+
+def _moments(curve: Array, tr: Array, power: int = 1) -> Array:
+    """The sums over frames of (curve · width) ** power, times 1, the time and its square."""
+    times, widths = frame_times(tr, len(curve)), _widths(tr, len(curve))
+    return (jnp.vander(times, 3, increasing=True).T * widths**power) @ curve**power
 
 
 def _widths(tr: Array, frames: int) -> Array:

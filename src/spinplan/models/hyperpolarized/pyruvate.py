@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-import jax.numpy as jnp
-
 from spinplan.base.engine import Array
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Input, Parameter
@@ -13,11 +11,16 @@ from spinplan.models.hyperpolarized.late_start import LATE_START
 from spinplan.models.hyperpolarized.quantities import RELAXATION
 from spinplan.models.spoiled_gradient_echo import FlipScale
 
+# Where it is estimated, the first step holds it at the typical value. That lies well above zero, because an input that
+# cannot be negative would otherwise leave the region's kPL to explain a fast fall of pyruvate.
+Washout = Annotated[Array, Parameter("1/s", (-0.5, 2), 0.1, default=0, nuisance=True)]
+
 _ARTERIAL = Input(
     "a.u.",
     form=shared.bolus,
     shared=("R1P", "R1L", "R1B", "R1A", "P0"),
-    anchors=("kTRANS", "R1P"),
+    usual={"R1L": 1 / 25, "R1A": 1 / 25},  # as the input-less model holds them
+    anchors=("kTRANS", "R1P", "washout"),
     initial={"P0": "pyruvate", **shared.PRODUCT_LEVELS},
     alternative="pyruvate-inputless",
     **shared.FEEDING,
@@ -39,6 +42,7 @@ def pyruvate(
     R1L: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True)],
     R1B: Annotated[Array, Parameter("1/s", RELAXATION, 1 / 15, nuisance=True, channel="bicarbonate")],
     R1A: Annotated[Array, Parameter("1/s", RELAXATION, 0.05, nuisance=True, channel="alanine")],
+    washout: Washout,
     P0: shared.FirstLevel,
     L0: shared.FirstLevel,
     B0: shared.FirstBicarbonate,
@@ -53,10 +57,12 @@ def pyruvate(
 ) -> Array:
     """Pyruvate flows in and turns into lactate, and into bicarbonate and alanine where those are scanned.
 
-    dP/dt = kTRANS input − (R1P + kPL + kPB + kPA) P and dL/dt = kPL P − R1L L, from kTRANS P0 and kTRANS L0. A pulse
-    reads sin(B1 flip) and leaves cos(B1 flip). The input's form is A0 (t − t0)^gamma exp(−(t − t0) / beta).
+    dP/dt = kTRANS input − (R1P + washout + kPL + kPB + kPA) P and dL/dt = kPL P − R1L L, from kTRANS P0 and kTRANS L0.
+    Flow takes pyruvate away at the rate of washout. A pulse reads sin(B1 flip) and leaves cos(B1 flip).
+    The input's form is A0 (t − t0)^gamma exp(−(t − t0) / beta).
     """
-    products, loss = exchange.products_of(R1P, (kPL, R1L), (kPB, R1B), (kPA, R1A))
+    products, loss = exchange.products_of(R1P + washout, (kPL, R1L), (kPB, R1B), (kPA, R1A))
     reading = exchange.readout(flip * pulses, B1 * profile[0], profile[1])
-    initial = shared.scanned(P0, L0, B0, Ala0)
-    return kTRANS * jnp.stack(exchange.signals(loss, products, initial, [input], reading, tr, offset))
+    substrate = exchange.fed(loss, P0, [input], reading, tr)
+    signals = exchange.signals(substrate, products, shared.scanned(L0, B0, Ala0), reading, tr, offset)
+    return kTRANS * exchange.stacked(signals)

@@ -67,8 +67,9 @@ def pyruvate_vascular(
     angles, scales = flip * pulses, B1 * profile[0]
     reading = exchange.readout(angles, scales, profile[1])
     growth = jnp.diff(input, append=input[-1:]) / exchange.intervals(tr, len(input))
-    initial = shared.scanned(P0, L0, B0, Ala0)
-    tissue = exchange.signals(loss, products, initial, [washout * input, washout * growth], reading, tr, offset)
+    substrate = exchange.fed(loss, P0, [washout * input, washout * growth], reading, tr)
+    tissue = exchange.signals(substrate, products, shared.scanned(L0, B0, Ala0), reading, tr, offset)
     # Fresh blood meets every pulse of a train.
     blood_gain = jnp.sin(jnp.radians(angles[0])[..., None] * scales).mean(axis=1) @ profile[1]
-    return ((1 - vb) * jnp.stack(tissue)).at[0].add(vb * blood_gain * input)
+    in_tissue, *formed = ((1 - vb) * signal for signal in tissue)
+    return exchange.stacked([in_tissue + vb * blood_gain * input, *formed])
