@@ -5,7 +5,6 @@ first use, and the models and all below them take those, so a model can be decla
 """
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,8 +14,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-
-from spinplan.base.threads import one_blas_thread
 
 T = TypeVar("T")
 
@@ -98,14 +95,6 @@ def _computing() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _exclusively() -> Iterator[None]:
-    # JAX takes its LAPACK from SciPy, so until that is loaded there are no threads to hold back.
-    limit = one_blas_thread() if "scipy.linalg" in sys.modules else nullcontext()
-    with _ONE_AT_A_TIME, limit:
-        yield
-
-
 def compiled(
     function: Callable[..., Any], *static_arguments: int, exclusive: bool = False, one_core: bool = False
 ) -> Callable[..., Any]:
@@ -115,8 +104,7 @@ def compiled(
         function: Anything that `jax.jit` takes.
         static_arguments: The positions of the arguments that are compiled in.
         exclusive: No two exclusive functions run at once. Any that may call LAPACK needs this: a batched call waits
-            on XLA's pool of threads from inside that pool, so two of them can wait on each other for ever. It also
-            gets one BLAS thread, since its matrices are small.
+            on XLA's pool of threads from inside that pool, so two of them can wait on each other for ever.
         one_core: Each call keeps to one core, as suits a caller that makes one on each.
     """
     variants = 0
@@ -136,12 +124,12 @@ def compiled(
     def jitted() -> Any:
         return jax.jit(traced, static_argnums=static_arguments, compiler_options=options)
 
-    turn = _exclusively if exclusive else nullcontext
+    turn = _ONE_AT_A_TIME if exclusive else nullcontext()
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
         nonlocal variants
-        with _computing(), turn():
+        with turn, _computing():
             if variants >= _MOST_VARIANTS:
                 variants = 0
                 jitted().clear_cache()

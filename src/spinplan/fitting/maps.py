@@ -284,12 +284,21 @@ class Maps(Mapping[str, np.ndarray]):
     def _spread(self, name: str, good: np.ndarray) -> dict[str, object]:
         if not good.any():
             return {"unit": self.unit(name), "median": None, "quartiles": None, "median_sd": None}
-        # Transposed, a NIfTI's arrays are read in the order of their memory.
-        low, median, high = np.quantile(self[name].T[good.T], [0.25, 0.5, 0.75]).tolist()
+        low, median, high = _quantiles(self[name], good, (0.25, 0.5, 0.75))
         median_sd = _median(self.sd[name], good)
         return {"unit": self.unit(name), "median": median, "quartiles": [low, high], "median_sd": median_sd}
 
 
 def _median(values: np.ndarray, good: np.ndarray) -> float | None:
-    median = float(np.median(values.T[good.T])) if good.any() else np.nan
+    median = _quantiles(values, good, (0.5,))[0] if good.any() else np.nan
     return None if np.isnan(median) else median
+
+
+def _quantiles(values: np.ndarray, good: np.ndarray, shares: tuple[float, ...]) -> list[float]:
+    """`np.quantile` of the `good` values. NumPy's vectorised sort takes half the time of its selection."""
+    ordered = values.T[good.T]  # Transposed, a NIfTI's arrays are read in the order of their memory.
+    ordered.sort()
+    if np.isnan(ordered[-1]):
+        return [np.nan] * len(shares)
+    places = [divmod(share * (len(ordered) - 1), 1) for share in shares]
+    return [float(np.quantile(ordered[int(below) :][:2], [beyond])[0]) for below, beyond in places]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from spinplan.base.errors import InputError
+from spinplan.base.threads import in_parallel
 from spinplan.io.folder_lock import holding
 from spinplan.io.manifests import (
     Manifest,
@@ -85,8 +86,7 @@ def _publish(staging: Path, folder: Path, kind: str, protected: set[Path]) -> No
     manifest = manifest_path(folder, kind)
     earlier = read_manifest(manifest)
     swap = _plan_swap(staging, folder, kind, protected)
-    for file in swap.incoming.values():
-        flush(file)
+    list(in_parallel(flush, swap.incoming.values()))
 
     meanwhile = dict(earlier)
     for name in swap.incoming:
@@ -108,25 +108,26 @@ def _plan_swap(staging: Path, folder: Path, kind: str, protected: set[Path]) -> 
     manifests = [read_manifest(file) for file in folder.glob(".spinplan-*.json")]
     fitted = written_files(folder, "fit") if kind != "fit" else set()
 
-    for name, file in sorted(staged.items()):
+    names = sorted(staged)
+    new_digests = list(in_parallel(digest_of, [staged[name] for name in names]))
+    old_digests = list(in_parallel(_present_digest, [folder / name for name in names]))
+    for name, digest, present in zip(names, new_digests, old_digests, strict=True):
         target = folder / name
         check_output(target.parent)
-        digest = digest_of(file)
         if os.path.lexists(target):
             if target.resolve() in protected:
-                if _present_digest(target) != digest:
+                if present != digest:
                     raise InputError(f"{target} is an input and would be overwritten. Give `output` another folder.")
                 continue
             if target in fitted:
                 raise InputError(f"{target} belongs to a fit and would be overwritten. Give `output` another folder.")
-            present = _present_digest(target)
             if not any(present in manifest.get(name, ()) for manifest in manifests):
                 raise InputError(
                     f"{target} exists, and spinplan did not write it or it has been changed since. "
                     "Move it away, or give `output` another folder."
                 )
             swap.outgoing.append(target)
-        swap.incoming[name] = file
+        swap.incoming[name] = staged[name]
         swap.manifest[name] = [digest]
 
     for name, digests in read_manifest(manifest_path(folder, kind)).items():

@@ -1,5 +1,6 @@
 """A criterion over a prior, as compiled code sees it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from spinplan.base.engine import STATIC, Array, compiled
+from spinplan.base.threads import one_blas_thread
 from spinplan.core.information import (
     covariance,
     is_identified,
@@ -208,7 +210,22 @@ def _deviations(tissue: TissuePoints, settings: Values, names: tuple[str, ...]) 
     return tissue.deviations(tissue.information(settings), names)
 
 
-#: The cost of a scan's `arrays`.
-cost_of = compiled(_cost, exclusive=True)
-#: `TissuePoints.deviations` for a scan's `arrays`.
-deviations = compiled(_deviations, 2, exclusive=True)
+def cost_of(objective: Objective, settings: Values) -> np.ndarray:
+    """The cost of a scan's `arrays`."""
+    with _threads_for(objective.tissue):
+        return np.asarray(_compiled_cost(objective, settings))
+
+
+def deviations(tissue: TissuePoints, settings: Values, names: tuple[str, ...]) -> np.ndarray:
+    """`TissuePoints.deviations` for a scan's `arrays`."""
+    with _threads_for(tissue):
+        return np.asarray(_compiled_deviations(tissue, settings, names))
+
+
+def _threads_for(tissue: TissuePoints) -> AbstractContextManager[None]:
+    """The frames of a free input make matrices that go to LAPACK, and are large enough to wake its threads."""
+    return one_blas_thread() if tissue.free_input else nullcontext()
+
+
+_compiled_cost = compiled(_cost, exclusive=True)
+_compiled_deviations = compiled(_deviations, 2, exclusive=True)

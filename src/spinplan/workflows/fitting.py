@@ -135,4 +135,5 @@ def save_maps(maps: Maps, where: OutputOptions) -> None:
         maps.files,
         lambda folder: write_maps(folder, maps),
         lambda report, command: report.fit_page(maps, command=command),
+        overlap=True,
     )

@@ -1,6 +1,7 @@
 """Where a verb puts its results."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -32,13 +33,24 @@ class OutputOptions:
         inputs: Iterable[Path],
         files: Callable[[Path], None],
         page: Callable[[ModuleType, str | None], str] | None = None,
+        *,
+        overlap: bool = False,
     ) -> None:
-        """Publish what `files` writes into a folder, and the `page`, which is given `sp.report` and the command."""
+        """Publish what `files` writes into a folder, and the `page`, which is given `sp.report` and the command.
+
+        With `overlap`, the page is drawn while the files are written, which pays where they are large.
+        """
         if self.output is None:
             return
-        with output_folder(Path(self.output), kind=kind, inputs=inputs) as folder:
-            files(folder)
+        with output_folder(Path(self.output), kind=kind, inputs=inputs) as folder, ThreadPoolExecutor(1) as writer:
+            writing = None
+            if overlap:
+                writing = writer.submit(files, folder)
+            else:
+                files(folder)
             if page and self.report:
                 from spinplan import report  # Matplotlib is slow to load, and most calls draw nothing.
 
                 (folder / "report.html").write_text(page(report, quoted_command()), encoding="utf-8")
+            if writing:
+                writing.result()

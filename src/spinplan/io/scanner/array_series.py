@@ -67,7 +67,10 @@ def apparent_components(data: np.ndarray) -> list[str]:
     """What unlabelled values are: complex, real (signed) or magnitude."""
     if np.iscomplexobj(data):
         return ["complex"]
-    far_below_zero = np.fmin.reduce(data, axis=None) < -_DEEPEST_UNDERSHOOT * np.fmax.reduce(data, axis=None)
+    lowest = np.fmin.reduce(data, axis=None)
+    if lowest >= 0:
+        return ["magnitude"]
+    far_below_zero = lowest < -_DEEPEST_UNDERSHOOT * np.fmax.reduce(data, axis=None)
     if far_below_zero or np.count_nonzero(data < 0) > _MOST_NEGATIVE_SAMPLES * data.size:
         return ["real"]
     return ["magnitude"]

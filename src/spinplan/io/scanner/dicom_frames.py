@@ -174,5 +174,7 @@ def _read_slices(path: Path, storages: Sequence[Storage], tiling: Tiling) -> Ite
         if not get_decoder(syntax).is_available:
             raise InputError(f"{path} is compressed as {syntax.name}, which cannot be read. Export it uncompressed.")
         for stored, storage in zip(iter_pixels(dataset), storages, strict=True):
-            for tile in tiling.split(stored):
-                yield tile[::-1].T * storage.slope + storage.intercept
+            is_scaled = (storage.slope, storage.intercept) != (1, 0)
+            values = stored * storage.slope + storage.intercept if is_scaled else stored
+            for tile in tiling.split(values):
+                yield tile[::-1].T

@@ -9,6 +9,7 @@ from nibabel import orientations
 
 from spinplan.base import limits
 from spinplan.base.errors import InputError
+from spinplan.base.threads import in_parallel
 from spinplan.io.scanner import headers
 from spinplan.io.scanner.axes import fits
 from spinplan.io.scanner.checks import check_faults, check_gain, check_grid
@@ -22,6 +23,9 @@ from spinplan.io.scanner.pixels import read_pixels
 from spinplan.io.scanner.request import Request, Series
 from spinplan.io.scanner.sources import find_volumes
 from spinplan.io.scanner.volumes import Measurement, Volume, all_volumes, leading_volumes, most_varied
+
+#: Each volume that is being turned needs a copy of itself.
+_VOLUMES_AT_ONCE = 2
 
 
 def read_scanner_files(paths: Sequence[Path], request: Request) -> Series:
@@ -97,12 +101,25 @@ def _turned_towards_ras(series: Series) -> Series:
         return series
     turn = orientations.io_orientation(series.affine)
 
-    def turned(array: np.ndarray) -> np.ndarray:
-        return np.asfortranarray(orientations.apply_orientation(array, turn))
-
     return replace(
         series,
-        data=turned(series.data),
-        saturated=None if series.saturated is None else turned(series.saturated),
+        data=_turned_in_place(series.data, turn),
+        saturated=None if series.saturated is None else _turned_in_place(series.saturated, turn),
         affine=series.affine @ orientations.inv_ornt_aff(turn, series.data.shape),
     )
+
+
+def _turned_in_place(volumes: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """`volumes` (x, y, z, K) with their axes turned, in NIfTI's order. They are overwritten, to need no second copy."""
+    volumes = np.asfortranarray(volumes)
+    view = orientations.apply_orientation(volumes, turn)
+    turned = volumes.reshape(view.shape, order="F")
+
+    def turn_volume(index: int) -> None:
+        # A plane fits the cache, where it is transposed much faster than within its volume.
+        planes = [plane.copy(order="K") for plane in np.moveaxis(view[..., index], 2, 0)]
+        for z, plane in enumerate(planes):
+            turned[:, :, z, index] = plane
+
+    list(in_parallel(turn_volume, range(view.shape[-1]), _VOLUMES_AT_ONCE))
+    return turned
