@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import spinplan as sp
 from tests.fitting.scenes import DISC, EIGHT, FOUR, PLAN, RADIUS, X, Y, bias, coverage, decay, good, magnitudes
@@ -74,6 +75,41 @@ def test_the_coils_of_a_sum_of_squares_are_found(scan, time, coils, snr):
     maps = fit(scan, magnitudes(decay(scan, DISC, time), 1 / snr, coils))
     assert maps.noise.coils == pytest.approx(coils, rel=0.05)
     check(maps, time, 1 / snr, DISC, ~DISC)
+
+
+@pytest.mark.parametrize(("scan", "coils", "snr"), [(FOUR, 8, 20), (FOUR, 8, 42), (EIGHT, 4, 20)])
+def test_without_air_the_tissue_shows_the_coils(scan, coils, snr):
+    time = 25 + 5 * X
+    data, box = magnitudes(decay(scan, DISC, time), 1 / snr, coils), np.s_[34:94, 34:94]
+    whole = fit(scan, data)
+    for part, where in ((data[box], box), (data[DISC], DISC), (data * DISC[..., None], ...)):
+        maps = fit(scan, part)
+        assert maps.noise.coils == pytest.approx(coils, rel=0.05)
+        assert np.nanmedian(maps["T2"]) == pytest.approx(np.nanmedian(whole["T2"][where]), rel=0.01)
+
+
+def test_neither_a_slow_pool_nor_a_restless_signal_is_taken_for_a_floor():
+    restless = 1 + 0.05 * np.random.default_rng(1).standard_normal((*X.shape, 8))
+    for signal in (two_pools() * np.ones((*X.shape, 1)), decay(EIGHT, np.ones(X.shape), 30) * restless):
+        assert fit(EIGHT, magnitudes(signal, 1 / 40)).noise.coils is None
+
+
+def test_a_noisy_coil_beside_the_tissue_does_not_raise_the_floor():
+    sigmas = 0.03 * np.array([1] + [0.55] * 9)
+    coils = np.random.default_rng(0).standard_normal((*X.shape, 4, 10, 2)) @ [1, 1j] * sigmas
+    coils[..., 0] += decay(FOUR, DISC, 30)
+    maps = fit(FOUR, np.linalg.norm(coils, axis=-1))
+    assert maps.noise.coils * maps.sigma[0] ** 2 == pytest.approx(np.sum(sigmas**2), rel=0.1)
+    check(maps, 30, sigmas[0], DISC, ~DISC)
+
+
+def test_smoothing_that_keeps_every_component_is_seen_in_the_air():
+    data = magnitudes(decay(FOUR, DISC, 40), 0.04)
+    smooth = [ndimage.uniform_filter(data * part[..., None], (11, 11, 1)) for part in (DISC, ~DISC)]
+    shares = [ndimage.uniform_filter(part * 1.0, 11)[..., None] + 1e-12 for part in (DISC, ~DISC)]
+    maps = fit(FOUR, np.where(DISC[..., None], smooth[0] / shares[0], smooth[1] / shares[1]))
+    assert "denoised" in maps.notes[0]
+    assert np.isnan(maps.sd["T2"]).all()
 
 
 def test_tissue_that_hardly_decays_is_not_taken_for_the_floor_of_many_coils():

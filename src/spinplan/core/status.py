@@ -17,6 +17,7 @@ class Status(IntEnum):
     BELOW_THRESHOLD = 8
     INCONSISTENT_PHASE = 9
     AMBIGUOUS = 10
+    POOR_FIT = 11
 
     @property
     def label(self) -> str:
@@ -41,4 +42,5 @@ _MEANINGS = {
     Status.BELOW_THRESHOLD: "One of its maps is below the threshold that was asked for.",
     Status.INCONSISTENT_PHASE: "Its phase turns between measurements, which the network cannot follow.",
     Status.AMBIGUOUS: "Two values of a target, far apart, fit its data equally well.",
+    Status.POOR_FIT: "It holds a signal, but no curve of the model comes near it, as in a ghost or a vessel.",
 }

@@ -9,7 +9,8 @@ from scipy.special import ndtr, ndtri, stdtrit
 from spinplan.base.errors import InputError
 from spinplan.base.notes import WARNING
 from spinplan.core.simulation import reference_amplitude
-from spinplan.fitting.noise_level import count_coils, measure_noise
+from spinplan.fitting.coil_count import count_coils
+from spinplan.fitting.noise_level import measure_noise
 from spinplan.fitting.options import FitOptions
 from spinplan.fitting.problem import FitProblem
 from spinplan.fitting.voxel_sample import VoxelSample

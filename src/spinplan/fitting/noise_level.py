@@ -1,4 +1,4 @@
-"""The noise level and the number of coils, from the data itself."""
+"""The noise level, from the data itself."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.noise import Gaussian, Rician
 
 #: No array has more coils that count. Air that is smoother still has been denoised.
-_MOST_COILS = 64
+MOST_COILS = 64
 #: A projection on a few components bends the flat curve of air. Smoothing leaves it flat and dark, unlike any fluid.
 _PROJECTED, _SMOOTHED = Likeness(unevenness=0.75, dim=0.25), Likeness(unevenness=0.03, dim=0.03)
 #: A measurement shows the noise if it is kept in this share of the signal. The voxels that lack it are then left out.
@@ -57,18 +57,6 @@ class Measured(NamedTuple):
     is_denoised: bool = False
 
 
-def count_coils(sample: VoxelSample) -> float:
-    """The number of coils that the air of a magnitude image shows; 1 without air."""
-    air = _air(sample.everywhere)
-    if air is None or not 1 < air.coils <= _MOST_COILS:
-        return 1
-    coils = round(air.coils, 2)
-    kind = sample.under(Rician(coils=coils), magnitude=True)
-    voxels, survey = _surveyed(sample.voxels, kind)
-    with one_blas_thread():
-        return coils if survey.bears_out_coils(_pilot(sample, kind, voxels)) else 1
-
-
 def measure_noise(sample: VoxelSample, kind: FitProblem, source: str | None = None) -> Measured:
     """The noise of data of this `kind`, from all that shows it or from one named `source`. No mask affects it."""
     sources = _EVERYTHING if source is None else choose(_SOURCES, source, "source of the noise level")
@@ -77,23 +65,23 @@ def measure_noise(sample: VoxelSample, kind: FitProblem, source: str | None = No
         kind = sample.under(Rician(coils=coils), magnitude=True)
     else:
         kind = sample.under(Gaussian(), magnitude=False)
-    voxels, survey = _surveyed(sample.voxels, kind)
-    pilot = _pilot(sample, kind, voxels) if sources.model else None
+    voxels, survey = surveyed(sample.voxels, kind)
+    pilot = pilot_of(sample, kind, voxels) if sources.model else None
     with one_blas_thread():
         found = survey.measure(pilot, tissue=sources.tissue, air=sources.air)
     if found is None and source is not None:
         raise InputError(f"This data cannot show its noise level by {source}. Give `sigma` or `noise_roi`.")
 
     if found is not None and found.is_rounding:
-        return _denoised(sample, kind, _air(sample.everywhere, _PROJECTED))
-    if kind.magnitude and (air := _air(sample.everywhere, _SMOOTHED)) and air.coils > max(_MOST_COILS, 2 * coils):
+        return _denoised(sample, kind, air_of(sample.everywhere, _PROJECTED))
+    if kind.magnitude and (air := air_of(sample.everywhere, _SMOOTHED)) and air.coils > max(MOST_COILS, 2 * coils):
         return _denoised(sample, kind, air)
     return Measured(found)
 
 
 def noise_sharing(voxels: Voxels, kind: FitProblem) -> float:
     """The number of neighbouring voxels that share one draw of noise in real data of this `kind`."""
-    found = _surveyed(voxels, kind)[1].measure(None)
+    found = surveyed(voxels, kind)[1].measure(None)
     return 1 if found is None or found.is_rounding else found.sharing
 
 
@@ -109,9 +97,9 @@ def _denoised(sample: VoxelSample, kind: FitProblem, air: Air | None) -> Measure
     return Measured(floor=None if is_exact else air.power, is_denoised=True)
 
 
-def _surveyed(voxels: Voxels, kind: FitProblem) -> tuple[Voxels, Survey]:
-    """Tiles of the image."""
-    tiles = Tiles.of(voxels.unflatten(voxels.data) if voxels.grid else voxels.data)
+def surveyed(voxels: Voxels, kind: FitProblem, share: float = 1) -> tuple[Voxels, Survey]:
+    """Tiles of the image: as many as a noise map needs, or this `share` of that."""
+    tiles = Tiles.of(voxels.unflatten(voxels.data) if voxels.grid else voxels.data, share)
     chosen = voxels.take(tiles.flat(voxels.order)).seen_by(kind.noise)
     used = _used(chosen)
     data = chosen.data if chosen.kept is None else np.where(chosen.kept, chosen.data, np.nan)
@@ -129,12 +117,13 @@ def _used(voxels: Voxels) -> np.ndarray:
     return np.asarray(size @ voxels.kept.all(axis=1) >= _MOSTLY_KEPT * size.sum())
 
 
-def _air(voxels: Voxels, likeness: Likeness = WITH_GHOSTS) -> Air | None:
+def air_of(voxels: Voxels, likeness: Likeness = WITH_GHOSTS) -> Air | None:
+    """The air among some voxels, in the measurements that most of them keep."""
     sizes = np.abs(voxels.data[..., _used(voxels)])
     return find_air(sizes, likeness) if sizes.size else None
 
 
-def _pilot(sample: VoxelSample, kind: FitProblem, voxels: Voxels) -> Pilot | None:
+def pilot_of(sample: VoxelSample, kind: FitProblem, voxels: Voxels) -> Pilot | None:
     """Least squares, if that leaves any residuals."""
     left_out = np.sum(~_used(voxels)) * len(kind.model.fitted_channels)
     return partial(_least_squares, sample, kind, voxels) if kind.freedom > left_out else None

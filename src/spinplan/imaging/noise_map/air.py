@@ -14,7 +14,7 @@ _FEWEST_STEPS, _SAME_STEP = 3, 1.5
 #: A mean is beyond chance at so many standard errors.
 _BEYOND_CHANCE = 3.5
 #: Rounding to whole numbers and a little filtering make one coil look like up to so many.
-_AS_GOOD_AS_ONE = 1.3
+AS_GOOD_AS_ONE = 1.3
 
 
 class Likeness(NamedTuple):
@@ -45,6 +45,15 @@ class Air(NamedTuple):
     coils: float
     power: np.ndarray
     members: np.ndarray
+
+    @property
+    def least_quietness(self) -> float:
+        """The least that its variance for one coil can be, as a share of that in tissue.
+
+        Coils may be unequal or share noise. Air shows the mean of their variances, weighted by themselves; tissue may
+        show the largest, which is at most the root of the number of coils times that.
+        """
+        return float(self.coils**-0.5)
 
 
 def find_air(sizes: np.ndarray, likeness: Likeness = WITH_GHOSTS) -> Air | None:
@@ -79,7 +88,7 @@ def find_air(sizes: np.ndarray, likeness: Likeness = WITH_GHOSTS) -> Air | None:
     if not found:
         return None
     members, typical = np.concatenate(found), float(np.median(coils))
-    return Air(typical if typical > _AS_GOOD_AS_ONE else 1, np.median(level[members], axis=0), whole[members])
+    return Air(typical if typical > AS_GOOD_AS_ONE else 1, np.median(level[members], axis=0), whole[members])
 
 
 def holds_data(data: np.ndarray) -> np.ndarray:

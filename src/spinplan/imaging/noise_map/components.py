@@ -6,7 +6,7 @@ Marchenko-Pastur law (Veraart and others, NeuroImage 142:394, 2016).
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,12 @@ _OUTLIER = 1e-5
 _SOFTENING = 0.1
 #: A measurement lies on the noise floor unless its mean power is so many standard errors above it.
 _ABOVE_THE_FLOOR = 3
+#: A strong magnitude has up to so many times the variance of one on the floor.
+_MOST_CONTRAST = 2
+#: The differences between fewer groups than this do not show how far to trust them.
+_FEWEST_GROUPS = 8
+#: Keeps the ratios of exact data finite.
+_TINY = 1e-150
 
 
 class Tally(NamedTuple):
@@ -34,6 +40,53 @@ class Tally(NamedTuple):
     members: np.ndarray
     squares: np.ndarray
     freedom: np.ndarray
+
+
+class Floor(NamedTuple):
+    """How magnitudes scatter near their floor, in units of sigma.
+
+    Attributes:
+        power: The mean square of a magnitude with no signal.
+        least: Its variance.
+        constant: The c that makes 1 − c / (M² + softening) average to the variance of a magnitude M.
+    """
+
+    power: float
+    least: float
+    constant: float
+
+    @classmethod
+    def of(cls, noise: Noise, quietness: float) -> "Floor":
+        """That of some noise, whose air has the share `quietness` of the variance that its coils would give."""
+        least = quietness * float(noise.dimensions - noise.mean(np.zeros(1))[0] ** 2)
+        return cls(noise.dimensions, least, (1 - least) / _mean_weakness(noise.dimensions))
+
+
+class Contrast(NamedTuple):
+    """For each group, the terms of a regression of its scatter on the weakness of its measurements.
+
+    Attributes:
+        product: The scatter's shortfall times the weakness, over all components.
+        square: The weakness times itself.
+        weakness: Its mean, which the other two have lost.
+    """
+
+    product: np.ndarray
+    square: np.ndarray
+    weakness: np.ndarray
+
+    def coils(self, errors: float = 0) -> float:
+        """The number of coils that explains it, less so many standard errors; 0 if it cannot tell."""
+        total = self.square.sum()
+        if len(self.square) < _FEWEST_GROUPS or not total > 0:
+            return 0
+        slope = self.product.sum() / total
+        slope -= errors * np.linalg.norm(self.product - slope * self.square) / total
+        if not slope > 0:
+            return 0
+        # Each group was scaled by its own variance, which is less than sigma² by this factor.
+        shrinkage = 1 + slope * np.average(self.weakness, weights=self.square)
+        return float(slope / shrinkage**2)
 
 
 @dataclass(frozen=True)
@@ -92,22 +145,18 @@ class Components:
         weak = int(self.dimensions.mean()) // 2
         return np.asarray(self.scores[..., weak:] @ self.axes[:, weak:]).reshape(-1, self.axes.shape[2])
 
-    def tally(self, noise: Noise, sigma: np.ndarray | None, sharing: float) -> Tally:
+    def tally(self, floor: Floor | None, sigma: np.ndarray | None, sharing: float) -> Tally:
         """The noise in each member.
 
         Args:
-            noise: Magnitudes scatter less than sigma near their floor, which is allowed for.
+            floor: Magnitudes scatter less than sigma near it, which is allowed for. None for data that has none.
             sigma: The last estimate in each member, which says how near that is. None puts all on the floor.
             sharing: The number of voxels that share one draw of noise.
         """
-        size = self.members.shape[1]
-        rows = max(size - self.regressors * sharing, _LEAST_SHARE * size)
-        variances = self._variances(noise, sigma)
-        strengths = np.einsum("gvc,gvc->gc", self.scores, self.scores) / variances
-        rank = _rank(strengths, self.dimensions, rows, sharing)
-        numbers = np.arange(strengths.shape[1])
-        is_noise = numbers >= rank[:, None]
-        filled = is_noise * np.clip(self.dimensions[:, None] - numbers, 0, 1)
+        size, rows = self.members.shape[1], self._rows(sharing)
+        variances = self._variances(floor, sigma)
+        rank = _rank(self._strengths / variances, self.dimensions, rows, sharing)
+        is_noise, filled = self._after(rank)
         variance = np.average(variances, axis=1, weights=filled, keepdims=True)
         squares = np.einsum("gvc,gc->gv", self.scores**2, is_noise / variance)
 
@@ -117,38 +166,69 @@ class Components:
         freedom = np.broadcast_to(degrees * (rows - rank[:, None]) / size, squares.shape)
         return Tally(self.members[kept], squares[kept], freedom[kept])
 
-    def _variances(self, noise: Noise, sigma: np.ndarray | None) -> np.ndarray:
+    def contrast(self, sharing: float) -> Contrast:
+        """How much less the weak measurements scatter than the strong ones.
+
+        A magnitude of N coils and power P has the variance σ² (1 − N σ² / P). A measurement's weakness is the
+        group's variance over its power.
+        """
+        rows = self._rows(sharing)
+        _, filled = self._after(_rank(self._strengths, self.dimensions, rows, sharing, _MOST_CONTRAST))
+        variances = self._strengths / rows
+        variance = np.average(variances, axis=1, weights=filled, keepdims=True) + _TINY
+        weakness = variance * (1 / (self.power + _SOFTENING * variance[..., None])).mean(axis=1)
+        axes = self.axes * np.sqrt(filled)[..., None]
+        along = (axes * weakness[:, None]) @ axes.mT  # (groups, components, components)
+        mean = np.einsum("gcc->g", along) / filled.sum(axis=1)
+        along -= mean[:, None, None] * filled[..., None] * np.eye(filled.shape[1])
+        shortfall = 1 - variances / variance
+        return Contrast(np.einsum("gc,gcc->g", shortfall, along), np.einsum("gcd,gcd->g", along, along), mean)
+
+    @cached_property
+    def _strengths(self) -> np.ndarray:
+        return np.asarray(np.einsum("gvc,gvc->gc", self.scores, self.scores))
+
+    def _rows(self, sharing: float) -> float:
+        """The degrees of freedom along each component."""
+        size = self.members.shape[1]
+        return max(size - self.regressors * sharing, _LEAST_SHARE * size)
+
+    def _after(self, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which components come after those of the signal, and the share of each that noise fills."""
+        numbers = np.arange(self.scores.shape[2])
+        is_noise = numbers >= rank[:, None]
+        return is_noise, is_noise * np.clip(self.dimensions[:, None] - numbers, 0, 1)
+
+    def _variances(self, floor: Floor | None, sigma: np.ndarray | None) -> np.ndarray:
         """The variance of noise along each component, in units of sigma."""
-        if not noise.has_floor:
+        if floor is None:
             return np.ones(self.axes.shape[:2])
-        least, constant = _floor_terms(noise.at(type(noise)()))
         if sigma is None:
-            return np.full(self.axes.shape[:2], least)
+            return np.full(self.axes.shape[:2], floor.least)
         power = self.power / sigma[..., None] ** 2
-        variance = 1 - constant * (1 / (power + _SOFTENING)).mean(axis=1)
+        variance = 1 - floor.constant * (1 / (power + _SOFTENING)).mean(axis=1)
         # On the floor, a lower sigma with some signal explains the data as well, so the floor is taken at its word.
-        error = np.sqrt(2 * noise.dimensions / power.shape[1])
-        variance[power.mean(axis=1) < noise.dimensions + _ABOVE_THE_FLOOR * error] = least
-        return np.asarray(np.clip(np.einsum("gck,gk->gc", self.axes**2, variance), least, 1))
+        error = np.sqrt(2 * floor.power / power.shape[1])
+        variance[power.mean(axis=1) < floor.power + _ABOVE_THE_FLOOR * error] = floor.least
+        return np.asarray(np.clip(np.einsum("gck,gk->gc", self.axes**2, variance), floor.least, 1))
 
 
-def _rank(strengths: np.ndarray, dimensions: np.ndarray, rows: float, sharing: float) -> np.ndarray:
-    """In each group, the number of components that are too strong for the noise in those after them."""
+def _rank(strengths: np.ndarray, dimensions: np.ndarray, rows: float, sharing: float, margin: float = 1) -> np.ndarray:
+    """In each group, the number of components that are `margin` times too strong for the noise in those after them."""
     taken = np.arange(strengths.shape[1])
     columns, rows_left = dimensions[:, None] - taken, rows - taken
     is_last = (columns < 2) | (rows_left < 2) | (taken == taken[-1])
     columns, rows_left = np.maximum(columns, 1), np.maximum(rows_left, 1)
     noise = np.cumsum(strengths[:, ::-1], axis=1)[:, ::-1] / columns
-    edge = (1 + np.sqrt(columns * sharing / rows_left)) ** 2
+    edge = margin * (1 + np.sqrt(columns * sharing / rows_left)) ** 2
     return np.asarray(np.argmax((strengths <= edge * noise) | is_last, axis=1))
 
 
 @lru_cache(maxsize=16)
-def _floor_terms(noise: Noise) -> tuple[float, float]:
-    """The variance of a magnitude with no signal; and the c that makes 1 − c / (M² + softening) average to it."""
-    least = float(noise.dimensions - noise.mean(np.zeros(1))[0] ** 2)
-    power = chdtri(noise.dimensions, (np.arange(1000) + 0.5) / 1000)
-    return least, float((1 - least) / np.mean(1 / (power + _SOFTENING)))
+def _mean_weakness(dimensions: float) -> float:
+    """The mean of 1 / (M² + softening), for a magnitude M with no signal."""
+    power = chdtri(dimensions, (np.arange(1000) + 0.5) / 1000)
+    return float(np.mean(1 / (power + _SOFTENING)))
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from spinplan.imaging.noise_map.air import find_air, holds_data, region_sigma, rounding_step
-from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components, Tally
+from spinplan.imaging.noise_map.air import Air, find_air, holds_data, region_sigma, rounding_step
+from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components, Contrast, Floor, Tally
 from spinplan.imaging.noise_map.field import Cells, Lattice, merged
 from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.noise import Noise
@@ -34,8 +34,6 @@ _ROUNDS, _SETTLED = 4, 0.02
 _ROUGH_WIDTH = 2
 #: Air was suppressed if its sigma is under this share of that in the tissue beside it, by so many standard errors.
 _SUPPRESSED, _BEYOND_CHANCE = 0.85, 2
-#: Half way, in the logarithm of the variance, from true air to a flat tissue that is taken for it.
-_TOO_NOISY_FOR_AIR = np.log(2) / 2
 #: Rounding alone scatters by 0.29 of its step, and single precision by this share of the largest value.
 _ROUNDING, _SINGLE_PRECISION = 0.33, 1e-6
 
@@ -126,14 +124,13 @@ class Survey:
                 (found.sigma[channel],) = region_sigma(even[:, None], self.noise.dimensions)
         return found
 
-    def bears_out_coils(self, pilot: Pilot | None) -> bool:
-        """Whether the floor that these coils give the air asks for no more noise than the tissue beside it has.
+    def air_over_tissue(self, pilot: Pilot | None) -> float:
+        """The variance that the air's floor implies under these coils, over that in the tissue beside it.
 
-        A dim tissue that hardly decays looks like the air of many coils, but of twice the variance.
+        It is that of the channel where it is least, and 1 if there is nothing to compare.
         """
-        air = find_air(abs(self.data))
-        if air is None:
-            return True
+        if (air := self._air) is None:
+            return 1
         power = (self.data**2).mean(axis=2)
         is_air = np.broadcast_to((power < _FAINT * air.power).all(axis=1, keepdims=True), power.shape)
         excesses = []
@@ -141,7 +138,13 @@ class Survey:
             if channel.tissue and (tissue := self._rounds([channel], self._sharing(channel))[0]).weight.any():
                 floor = Tally(air.members, power[air.members, index] / self.noise.dimensions, np.ones(len(air.members)))
                 excesses.append(_excess(self._lattice.cells([floor], 1), tissue))
-        return not excesses or bool(min(excesses) < _TOO_NOISY_FOR_AIR)
+        return float(np.exp(min(excesses, default=0)))
+
+    def contrast(self, pilot: Pilot | None) -> Contrast:
+        """How much less the weak measurements scatter than the strong ones, where all is tissue."""
+        channels = self._channels(pilot, np.zeros(self.data.shape[:2], bool), tissue=True, air=False)
+        parts = [groups.contrast(self._sharing(channel)) for channel in channels for groups in channel.tissue]
+        return Contrast(*np.concatenate([np.zeros((3, 0)), *parts], axis=1))
 
     def _channels(self, pilot: Pilot | None, is_air: np.ndarray, tissue: bool, air: bool) -> list[_Channel]:
         wants_model = self.data.shape[2] < _MANY or (~is_air).any(axis=1).sum() < GROUP
@@ -152,6 +155,19 @@ class Survey:
             in_tissue = self._tissue(channel, np.flatnonzero(~empty), curves) if shows_noise else []
             channels.append(_Channel(in_tissue, self._plain(channel, np.flatnonzero(empty)) if air else []))
         return channels
+
+    @cached_property
+    def _air(self) -> Air | None:
+        return find_air(abs(self.data))
+
+    @cached_property
+    def _floor(self) -> Floor | None:
+        """Coils that share noise leave an air that is smoother than that of as many independent ones."""
+        if not self.noise.has_floor:
+            return None
+        coils = self.noise.coils or 1
+        air = self._air if coils > 1 else None
+        return Floor.of(self.noise, 1 if air is None else np.clip(coils / air.coils, air.least_quietness, 1))
 
     @cached_property
     def _lattice(self) -> Lattice:
@@ -259,7 +275,7 @@ class Survey:
     def _cells(self, channel: _Channel, sigma: np.ndarray | None, sharing: float) -> Cells:
         def of(parts: list[Components]) -> Cells:
             tallies = [
-                each.tally(self.noise, None if sigma is None else sigma[each.members], sharing) for each in parts
+                each.tally(self._floor, None if sigma is None else sigma[each.members], sharing) for each in parts
             ]
             return self._lattice.cells(tallies, sharing)
 

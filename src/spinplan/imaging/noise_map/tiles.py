@@ -37,14 +37,17 @@ class Tiles:
     places: np.ndarray
 
     @classmethod
-    def of(cls, images: np.ndarray) -> "Tiles":
-        """Tiles spread evenly over the parts of `images`, (..., channels, measurements), that are not zero."""
+    def of(cls, images: np.ndarray, share: float = 1) -> "Tiles":
+        """Tiles spread evenly over the parts of `images`, (..., channels, measurements), that are not zero.
+
+        They are as many as a noise map needs, or this `share` of that.
+        """
         grid, samples = images.shape[:-2], math.prod(images.shape[-2:])
         longest = np.sort(np.argsort(np.negative(grid), kind="stable")[:2])
         plane = tuple(longest.tolist()) if sum(length > 1 for length in grid) > 1 else ()
         sides = np.array([SIDE if axis in plane else 1 for axis in range(len(grid))])
         wanted = min(np.clip(_SHARE * math.prod(grid), _FEWEST_VOXELS, _MOST_VOXELS), _MOST_SAMPLES / samples)
-        count = max(int(wanted if plane else min(wanted, _MOST_IN_A_LIST)), SIDE**2) // sides.prod()
+        count = max(int(share * (wanted if plane else min(wanted, _MOST_IN_A_LIST))), SIDE**2) // sides.prod()
         corners = _corners(images, sides, count)
         places = corners[:, :, None] + np.indices(sides.tolist()).reshape(len(grid), 1, -1)
         places = places.reshape(len(grid), -1)
