@@ -49,8 +49,8 @@ _MOST_VARIANTS = 48
 _ONE_AT_A_TIME = threading.Lock()
 #: XLA uses half of a processor's 512-bit vectors unless it is told to use all, which makes fits a quarter faster.
 _VECTOR_BITS = 512
-#: XLA's passes that remove the barriers of `stored` before loops are fused, and that spread one loop over the cores.
-_UNSTORING, _SPREADING = "cse_barrier_expander", "cpu-parallel-task-assigner"
+#: XLA's pass that spreads one loop over the cores.
+_SPREADING = "cpu-parallel-task-assigner"
 
 
 class _ForkGuard:
@@ -111,7 +111,7 @@ def compiled(
     options = {
         "xla_cpu_prefer_vector_width": _VECTOR_BITS,
         "xla_cpu_multi_thread_eigen": not one_core,
-        "xla_disable_hlo_passes": ",".join([_UNSTORING, _SPREADING] if one_core else [_UNSTORING]),
+        "xla_disable_hlo_passes": _SPREADING if one_core else "",
     }
 
     @wraps(function)
