@@ -19,6 +19,13 @@ def with_offset(
     return S0 * (jnp.exp(-te / T2) + c)
 
 
+def test_a_bright_voxel_that_misfits_is_never_called_empty():
+    three = sp.Scan("t2", te=[10, 20, 30])
+    maps = sp.fit(three, [[800, 770, 510], [800, 1600, 510], [1, 2, 1]], sigma=2, as_named=True)
+    assert maps.status.tolist() == [sp.Status.OK, sp.Status.POOR_FIT, sp.Status.NO_SIGNAL]
+    assert maps["misfit"][0] > 40
+
+
 def test_a_physical_bound_is_an_answer():
     maps = sp.fit(sp.Scan(with_offset, **EIGHT.settings), magnitudes(decay(EIGHT, np.ones(2000), 40), 0.005))
     assert good(maps) > 0.99

@@ -77,15 +77,22 @@ def test_the_coils_of_a_sum_of_squares_are_found(scan, time, coils, snr):
     check(maps, time, 1 / snr, DISC, ~DISC)
 
 
-@pytest.mark.parametrize(("scan", "coils", "snr"), [(FOUR, 8, 20), (FOUR, 8, 42), (EIGHT, 4, 20)])
+@pytest.mark.parametrize(("scan", "coils", "snr"), [(FOUR, 8, 20), (FOUR, 8, 42), (EIGHT, 4, 20), (FOUR, 2, 15)])
 def test_without_air_the_tissue_shows_the_coils(scan, coils, snr):
     time = 25 + 5 * X
     data, box = magnitudes(decay(scan, DISC, time), 1 / snr, coils), np.s_[34:94, 34:94]
     whole = fit(scan, data)
     for part, where in ((data[box], box), (data[DISC], DISC), (data * DISC[..., None], ...)):
         maps = fit(scan, part)
-        assert maps.noise.coils == pytest.approx(coils, rel=0.05)
+        assert maps.noise.coils == pytest.approx(coils, abs=0.2)  # three standard errors in the smallest part
         assert np.nanmedian(maps["T2"]) == pytest.approx(np.nanmedian(whole["T2"][where]), rel=0.01)
+
+
+def test_two_times_without_air_cannot_show_the_coils_and_say_so():
+    data = magnitudes(decay(PLAN, DISC, 25), 1 / 42, 8)
+    assert "`coils`" in fit(PLAN, data[DISC]).notes[0]
+    assert fit(PLAN, data[DISC], coils=8).notes == fit(PLAN, data).notes == ()
+    assert fit(PLAN, magnitudes(decay(PLAN, DISC, 25), 1 / 400)[DISC]).notes == ()
 
 
 def test_neither_a_slow_pool_nor_a_restless_signal_is_taken_for_a_floor():

@@ -36,6 +36,12 @@ def test_muscle_near_to_and_far_from_the_coil(knee, box):
     assert error == pytest.approx(scatter, rel=0.25)
 
 
+@pytest.mark.parametrize("box", [np.s_[:, 130:165, 20:100], np.s_[:, 300:370, 380:480]], ids=["near", "far"])
+def test_muscle_that_is_cut_out_of_the_knee_shows_the_same_floor(knee, box):
+    alone = sp.fit(knee.scan, knee.data[box])
+    assert np.nanmedian(alone["T1rho"]) == pytest.approx(np.nanmedian(knee["T1rho"][box]), rel=0.02)
+
+
 @pytest.mark.parametrize("name", ["t1-siemens", "t1-siemens-signed", "t1-philips", "t2-siemens", "t2-philips"])
 def test_water_in_the_system_phantom(data_dir, name):
     maps = sp.fit("t1-ir" if name.startswith("t1") else "t2", data_dir / "nist-phantom" / name)

@@ -31,4 +31,4 @@ def test_the_tutorial_gives_its_table_and_its_plan(data_dir, command):
         errors = np.sqrt(power + floor / 2)  # The error of a power grows with its root.
         fitted = curve_fit(decay_of_power, [1, 10, 30, 60], power, (power[0], 40), errors)[0][1]
         assert row["mean_signal"] == pytest.approx(fitted, rel=0.05)
-    np.testing.assert_allclose(made["plan"].scan.settings["tsl"], [1, 32, 36, 36], atol=1)
+    np.testing.assert_allclose(made["plan"].scan.settings["tsl"], [1, 39, 39, 39], atol=1)

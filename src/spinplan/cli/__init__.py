@@ -65,7 +65,7 @@ def _keep_compiled_code() -> None:
         if not folder.is_absolute():  # There is no home folder.
             return
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    except (OSError, RuntimeError, KeyError):
+    except OSError, RuntimeError, KeyError:
         return
     if os.access(folder, os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))

@@ -8,7 +8,8 @@ import scipy
 
 from spinplan.base.threads import one_blas_thread
 from spinplan.fitting.noise_level import MOST_COILS, air_of, measure_noise, pilot_of, surveyed
-from spinplan.fitting.voxel_sample import VoxelSample
+from spinplan.fitting.voxel_sample import SampleFit, VoxelSample
+from spinplan.fitting.voxels import Voxels
 from spinplan.imaging.noise_map.air import AS_GOOD_AS_ONE, Air
 from spinplan.noise import Rician
 
@@ -16,10 +17,18 @@ from spinplan.noise import Rician
 _TOO_NOISY_FOR_AIR = np.sqrt(2)
 #: Air with over this share of the tissue's variance has the same, as far as a comparison across their edge can tell.
 _AS_NOISY = 0.8
-#: Without air, this share of a noise map's tiles must show several coils by so many standard errors.
-_SHARE_OF_TILES, _BEYOND_CHANCE = 0.25, 3.5
+#: Air with under this share of the least that coils can explain was suppressed.
+_SUPPRESSED = 0.5
+#: Without air, each share of a noise map's tiles must show several coils by so many standard errors. The first is quick.
+_LOOKS = ((0.25, 1), (1, 3.5))
 #: The scatter of real tissue gives the number to within this factor. The curves then give it to this share.
 _ROUGHLY, _CLOSELY = 1.5, 0.005
+#: Under so many sigma, the floor of eight coils is over a tenth of a measurement's power.
+_NEAR_A_FLOOR = np.sqrt(2 * 8 / 0.1)
+_HIDDEN = (
+    "The data has no air and too few measurements to show its number of coils, so one was assumed. If it is a sum of "
+    "squares, its weak images are too bright for that: give `coils`, or fit the whole image with a `mask`."
+)
 
 
 def count_coils(sample: VoxelSample) -> float:
@@ -32,6 +41,17 @@ def count_coils(sample: VoxelSample) -> float:
     return round(coils, 2) if coils > AS_GOOD_AS_ONE else 1
 
 
+def hidden_coils_notes(sample: VoxelSample) -> list[str]:
+    """A note where nothing could show the coils, though they would matter. The `sample` has its sigma."""
+    problem, tissue = sample.problem, sample.tissue
+    is_assumed = problem.noise.has_floor and problem.noise.coils is None and not np.iscomplexobj(tissue.data)
+    # A contrast takes two residuals.
+    if not is_assumed or problem.freedom > 1 or not len(tissue) or air_of(sample.everywhere):
+        return []
+    weakest = np.median(tissue.data / tissue.sigmas(problem.sigma)[..., None], axis=0).min()
+    return [_HIDDEN] if weakest < _NEAR_A_FLOOR else []
+
+
 def _from_air(sample: VoxelSample, air: Air) -> float | None:
     """None if that is no air."""
     kind = sample.under(Rician(coils=air.coils), magnitude=True)
@@ -39,8 +59,10 @@ def _from_air(sample: VoxelSample, air: Air) -> float | None:
     quietness = survey.air_over_tissue(pilot_of(sample, kind, voxels))
     if quietness > _TOO_NOISY_FOR_AIR:
         return None
-    # The floor is the same in both, so a noisier tissue has fewer coils. Air that is quieter still was suppressed.
-    return air.coils * quietness if air.least_quietness < quietness < _AS_NOISY else air.coils
+    if not _SUPPRESSED * air.least_quietness < quietness < _AS_NOISY:
+        return air.coils
+    # The floor is the same in both, so a noisier tissue has fewer coils.
+    return air.coils * max(quietness, air.least_quietness)
 
 
 def _from_tissue(sample: VoxelSample) -> float:
@@ -49,18 +71,19 @@ def _from_tissue(sample: VoxelSample) -> float:
     Motion can mimic the first and a slow pool the second, so the number is no higher than either allows.
     """
     kind = sample.under(Rician(), magnitude=True)
-    voxels, survey = surveyed(sample.voxels, kind, _SHARE_OF_TILES)
-    if not len(voxels):
-        return 1
-    contrast = survey.contrast(pilot_of(sample, kind, voxels))
-    if contrast.coils(_BEYOND_CHANCE) <= AS_GOOD_AS_ONE:
-        return 1
+    for share, errors in _LOOKS:
+        voxels, survey = surveyed(sample.voxels, kind, share)
+        if not len(voxels):
+            return 1
+        contrast = survey.contrast(pilot_of(sample, kind, voxels))
+        if contrast.coils(errors) <= AS_GOOD_AS_ONE:
+            return 1
     whole = replace(sample, voxels=replace(sample.voxels, mask=None))
     excess = cache(lambda coils: _excess_over_curves(whole, coils))
     most = _ROUGHLY * contrast.coils()
-    if not excess(AS_GOOD_AS_ONE) > 0:
+    if not excess(AS_GOOD_AS_ONE) > 0 or np.isnan(excess(most)):
         return 1
-    if not excess(most) < 0:
+    if excess(most) > 0:
         return contrast.coils()
     return float(scipy.optimize.brentq(excess, AS_GOOD_AS_ONE, most, rtol=_CLOSELY))
 
@@ -74,7 +97,16 @@ def _excess_over_curves(sample: VoxelSample, coils: float) -> float:
     sample = sample.at(kind, found.sigma, found.relative_image(sample.voxels.order))
     if not len(sample.tissue):
         return np.nan
-    fitted = sample.fit(sample.problem)
-    sigma = sample.tissue.sigmas(found.sigma).T[:, None]
-    expected = sigma * kind.noise.mean(abs(fitted.signal) / sigma)
-    return float(np.average(fitted.data[0] / expected - 1, weights=sample.tissue.weights()))
+    fitter, tissue = sample.prepare(sample.problem), sample.tissue
+    sigma = tissue.sigmas(found.sigma).T[:, None]
+
+    def excess(voxels: Voxels) -> tuple[float, np.ndarray]:
+        fitted = SampleFit.of(fitter, voxels, fitter(voxels))
+        expected = sigma * kind.noise.mean(abs(fitted.signal) / sigma)
+        return np.average(fitted.data[0] / expected - 1, weights=voxels.weights()), fitted.signal
+
+    observed, curves = excess(tissue)
+    # Fits at low SNR leave a small excess of their own, which a simulation of the same curves shows.
+    draws = np.random.default_rng(0).standard_normal((kind.noise.draws, *curves.shape))
+    twins = replace(tissue, data=np.moveaxis(kind.noise.corrupt(curves, draws, sigma), -1, 0))
+    return float(observed - excess(twins.take(slice(None)))[0])

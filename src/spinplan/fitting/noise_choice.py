@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 from spinplan.base.errors import InputError
 from spinplan.base.notes import WARNING
 from spinplan.core.simulation import reference_amplitude
-from spinplan.fitting.coil_count import count_coils
+from spinplan.fitting.coil_count import count_coils, hidden_coils_notes
 from spinplan.fitting.noise_level import measure_noise
 from spinplan.fitting.options import FitOptions
 from spinplan.fitting.problem import FitProblem
@@ -98,7 +98,9 @@ def choose_noise(sample: VoxelSample, options: FitOptions) -> NoiseChoice:
         values = {**kind.known, **sample.fit(sample.problem).trusted().values}
         level = NoiseLevel("snr", given.sigmas(kind.scan.channels, reference_amplitude(kind.model, values)))
         sample = sample.at(sample.problem, level.sigma, None)
-    if not level.gives_errors:
+    if level.gives_errors:
+        notes += hidden_coils_notes(sample)
+    else:
         notes.append(WARNING + _WITHOUT_ERRORS[level.source])
     return NoiseChoice(sample, level, notes)
 

@@ -80,7 +80,7 @@ def load_record(path: Path) -> SeriesRecord | None:
     """A record, or None if it is missing or damaged."""
     try:
         return SeriesRecord.model_validate(read_json(path))
-    except (InputError, ValidationError):
+    except InputError, ValidationError:
         return None
 
 

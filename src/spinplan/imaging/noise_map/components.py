@@ -30,6 +30,8 @@ _ABOVE_THE_FLOOR = 3
 _MOST_CONTRAST = 2
 #: The differences between fewer groups than this do not show how far to trust them.
 _FEWEST_GROUPS = 8
+#: A curve is too flat to show a contrast if its weakness varies by under this share.
+_FLAT = 0.25
 #: Keeps the ratios of exact data finite.
 _TINY = 1e-150
 
@@ -56,10 +58,9 @@ class Floor(NamedTuple):
     constant: float
 
     @classmethod
-    def of(cls, noise: Noise, quietness: float) -> "Floor":
-        """That of some noise, whose air has the share `quietness` of the variance that its coils would give."""
-        least = quietness * float(noise.dimensions - noise.mean(np.zeros(1))[0] ** 2)
-        return cls(noise.dimensions, least, (1 - least) / _mean_weakness(noise.dimensions))
+    def of(cls, noise: Noise) -> "Floor | None":
+        """That of some noise, if it has one."""
+        return _floor_of(noise.at(type(noise)())) if noise.has_floor else None
 
 
 class Contrast(NamedTuple):
@@ -77,16 +78,17 @@ class Contrast(NamedTuple):
 
     def coils(self, errors: float = 0) -> float:
         """The number of coils that explains it, less so many standard errors; 0 if it cannot tell."""
-        total = self.square.sum()
-        if len(self.square) < _FEWEST_GROUPS or not total > 0:
+        decays = self.square > (_FLAT * self.weakness) ** 2
+        if decays.sum() < _FEWEST_GROUPS:
             return 0
-        slope = self.product.sum() / total
-        slope -= errors * np.linalg.norm(self.product - slope * self.square) / total
+        product, square, weakness = (part[decays] for part in self)
+        slope = product.sum() / square.sum()
+        slope -= errors * np.linalg.norm(product - slope * square) / square.sum()
         if not slope > 0:
             return 0
         # Each group was scaled by its own variance, which is less than sigma² by this factor.
-        shrinkage = 1 + slope * np.average(self.weakness, weights=self.square)
-        return float(slope / shrinkage**2)
+        shrinkage = 1 + slope * np.average(weakness, weights=square)
+        return float(slope / shrinkage**2) + 0.5
 
 
 @dataclass(frozen=True)
@@ -169,8 +171,8 @@ class Components:
     def contrast(self, sharing: float) -> Contrast:
         """How much less the weak measurements scatter than the strong ones.
 
-        A magnitude of N coils and power P has the variance σ² (1 − N σ² / P). A measurement's weakness is the
-        group's variance over its power.
+        A magnitude M of N coils has a variance of about σ² (1 − (N − ½) σ² / M²). A measurement's weakness is the
+        group's variance over its M².
         """
         rows = self._rows(sharing)
         _, filled = self._after(_rank(self._strengths, self.dimensions, rows, sharing, _MOST_CONTRAST))
@@ -225,10 +227,10 @@ def _rank(strengths: np.ndarray, dimensions: np.ndarray, rows: float, sharing: f
 
 
 @lru_cache(maxsize=16)
-def _mean_weakness(dimensions: float) -> float:
-    """The mean of 1 / (M² + softening), for a magnitude M with no signal."""
-    power = chdtri(dimensions, (np.arange(1000) + 0.5) / 1000)
-    return float(np.mean(1 / (power + _SOFTENING)))
+def _floor_of(noise: Noise) -> Floor:
+    least = float(noise.dimensions - noise.mean(np.zeros(1))[0] ** 2)
+    power = chdtri(noise.dimensions, (np.arange(1000) + 0.5) / 1000)
+    return Floor(noise.dimensions, least, float((1 - least) / np.mean(1 / (power + _SOFTENING))))
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ out of each, and `field` smooths what is left into a map. Where a scanner has su
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -112,10 +112,10 @@ class Survey:
         """The map from the `tissue`, the `air` or both; None if they cannot show it."""
         if not len(self.data):
             return None
-        first = self._first_look
+        first = self._as_air_shows._first_look
         if first is not None and first.is_rounding:
             return first
-        is_air = self._is_air(first)
+        is_air = self._as_air_shows._is_air(first)
         found = self._settled(self._channels(pilot, is_air, tissue, air))
         for channel, empty in enumerate(is_air.T):
             if found is not None and air and self._is_faint(channel, empty):
@@ -161,13 +161,12 @@ class Survey:
         return find_air(abs(self.data))
 
     @cached_property
-    def _floor(self) -> Floor | None:
-        """Coils that share noise leave an air that is smoother than that of as many independent ones."""
-        if not self.noise.has_floor:
-            return None
+    def _as_air_shows(self) -> "Survey":
+        """Coils that are unequal or share noise give air the same floor as tissue, but as more and quieter coils."""
         coils = self.noise.coils or 1
-        air = self._air if coils > 1 else None
-        return Floor.of(self.noise, 1 if air is None else np.clip(coils / air.coils, air.least_quietness, 1))
+        if coils == 1 or self._air is None or self._air.coils <= coils:
+            return self
+        return replace(self, noise=replace(self.noise, coils=self._air.coils))
 
     @cached_property
     def _lattice(self) -> Lattice:
@@ -273,14 +272,17 @@ class Survey:
         return self.tiles.take(groups.members.ravel()).sharing(groups.residuals)
 
     def _cells(self, channel: _Channel, sigma: np.ndarray | None, sharing: float) -> Cells:
-        def of(parts: list[Components]) -> Cells:
+        def of(parts: list[Components], noise: Noise) -> Cells:
+            share = self.noise.dimensions / noise.dimensions  # of the variance, in each coil of that noise
+            own = None if sigma is None else sigma * np.sqrt(share)
             tallies = [
-                each.tally(self._floor, None if sigma is None else sigma[each.members], sharing) for each in parts
+                each.tally(Floor.of(noise), None if own is None else own[each.members], sharing) for each in parts
             ]
-            return self._lattice.cells(tallies, sharing)
+            cells = self._lattice.cells(tallies, sharing)
+            return Cells(cells.logarithm - np.log(share), cells.weight)
 
-        tissue = of(channel.tissue)
-        return merged([tissue, _unless_suppressed(of(channel.air), tissue)])
+        tissue = of(channel.tissue, self.noise)
+        return merged([tissue, _unless_suppressed(of(channel.air, self._as_air_shows.noise), tissue)])
 
 
 def _excess(air: Cells, tissue: Cells) -> float:

@@ -76,7 +76,7 @@ class FrameHeader:
 
         try:
             csa = csareader.get_csa_header(self.layers[-1])
-        except (csareader.CSAError, AssertionError, TypeError, ValueError, struct.error):
+        except csareader.CSAError, AssertionError, TypeError, ValueError, struct.error:
             return {}  # Anonymisers overwrite it, which is as if they had removed it.
         return csa["tags"] if csa else {}
 

@@ -74,7 +74,7 @@ def nifti_directions(path: Path, sidecar: headers.Fields, keys: HeaderKeys, coun
         return None
     try:
         directions = _read_bvec(bvec) if from_bvec else np.array(in_sidecar, float, ndmin=2)
-    except (InputError, TypeError, ValueError):
+    except InputError, TypeError, ValueError:
         directions = np.empty(0)
     if directions.shape == (count, 3) and not np.isinf(directions).any():
         return np.nan_to_num(directions)  # Some programs write NaN where b is 0.

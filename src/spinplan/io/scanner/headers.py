@@ -72,7 +72,7 @@ def number(value: Any) -> float | None:
     """A header's value as a finite number, or None."""
     try:
         result = float(value.decode("ascii").strip("\0") if isinstance(value, bytes) else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return result if math.isfinite(result) else None
 
