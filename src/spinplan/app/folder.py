@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from spinplan.base.errors import InputError
@@ -22,8 +23,10 @@ def inside(text: str) -> str:
     path, variable = split_source(text)
     try:
         check_inside([path])  # first, so that nothing outside is even listed
+        with suppress(FileNotFoundError):  # as a new folder for results is
+            path.stat()
         check_inside(_links(path))
-    except (OSError, RuntimeError) as error:  # Its name is too long, or its links form a loop.
+    except OSError as error:  # Its name is too long, or its links form a loop.
         raise InputError(f"{text[:80]} cannot be used: {getattr(error, 'strerror', error)}.") from error
     relative = os.path.relpath(path.resolve() if ".." in path.parts or path.is_absolute() else path)
     relative = f"./{relative}" if relative.startswith("-") else relative  # A command would take it for an option.
@@ -55,7 +58,7 @@ def listing(text: str) -> list[tuple[str, bool]]:
     try:
         entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
         entries = [path for path in entries if path.resolve().is_relative_to(Path.cwd())]
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         raise InputError(f"{text} cannot be listed.") from error
     listed = [(str(path), path.is_dir()) for path in entries]
     return sorted(listed, key=lambda entry: (not entry[1], entry[0]))[:_MOST_LISTED]

@@ -15,7 +15,7 @@ LINES = ("#0b5cad", "#d9822b", "#2a9d78", "#b5588f", "#6b7280", "#56b4e9", "#8c6
 #: One colour for each `Status`, in the order of its codes.
 STATUS = (
     *("#cfe3d4", "#000000", "#2b2f36", "#d55e00", "#f0c000", "#b5588f"),
-    *("#e11d48", "#56b4e9", "#0b5cad", "#8c6d31", "#2a9d78"),
+    *("#e11d48", "#56b4e9", "#0b5cad", "#8c6d31", "#2a9d78", "#7c3aed"),
 )
 #: The ground and the stripes of the hatching that stands for no value. No colour map has a pattern.
 NO_VALUE = ("#2f343d", "#5b6370")
