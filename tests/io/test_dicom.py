@@ -1,6 +1,8 @@
 """Small synthetic DICOM series."""
 
+import gc
 import shutil
+import warnings
 
 import gdcm
 import numpy as np
@@ -24,7 +26,9 @@ def test_a_nested_folder_with_strays_and_copies(tmp_path, syntax):
     files = save_echoes(tmp_path / "a" / "b", slices=(2, 0, 1), syntax=syntax)
     shutil.copy(files[0], tmp_path / "copy")
     (tmp_path / "LICENSE").write_text("text")
-    FileSet().write(tmp_path)
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # A FileSet cannot be closed.
+        FileSet().write(tmp_path)
+        gc.collect()
     series = read_series([tmp_path], keys=ECHO)
     assert series.header["EchoTime"].tolist() == [10, 20, 40]
     expected = PATTERN[::-1].T[..., None, None] + np.arange(3)[:, None] + [100, 200, 400]
