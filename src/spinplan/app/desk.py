@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from typing import Self, TypeVar
+from typing import Self
 
 from spinplan.app.calls import Spelt
 from spinplan.app.jobs import Fault, Job
 from spinplan.base.arguments import as_options
-
-T = TypeVar("T")
 
 
 class Desk:
@@ -42,7 +40,7 @@ class Desk:
         self.job = None
         self.watcher()
 
-    async def perform(self, label: str, work: Callable[[], T], keep: Callable[[T], None], control: str) -> bool:
+    async def perform[T](self, label: str, work: Callable[[], T], keep: Callable[[T], None], control: str) -> bool:
         """Do `work` in place of any in progress, and `keep` its result. A fault stands beside `control` by default.
 
         Returns:

@@ -5,12 +5,10 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from spinplan.base import progress
 from spinplan.base.errors import InputError
-
-T = TypeVar("T")
 
 #: Set when the app stops, which ends every job at its next step.
 STOPPING = threading.Event()
@@ -58,12 +56,12 @@ class Job:
         """End the work at its next step, and drop its result."""
         self.is_cancelled = True
 
-    async def run(self, work: Callable[[], T], blame: Callable[[str], str]) -> T | Fault | None:
+    async def run[T](self, work: Callable[[], T], blame: Callable[[str], str]) -> T | Fault | None:
         """The result of `work`, or its fault; None if it was cancelled. `blame` finds the control for a message."""
         outcome = await asyncio.to_thread(self._outcome, work, blame)
         return None if self.is_cancelled else outcome
 
-    def _outcome(self, work: Callable[[], T], blame: Callable[[str], str]) -> T | Fault | None:
+    def _outcome[T](self, work: Callable[[], T], blame: Callable[[str], str]) -> T | Fault | None:
         progress.listener.set(self._hear)  # The thread has its own copy of the context.
         try:
             return None if self.is_cancelled else work()

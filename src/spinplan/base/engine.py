@@ -11,11 +11,9 @@ from contextlib import contextmanager, nullcontext
 from functools import cache, wraps
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 class _LoadedOnUse(ModuleType):
@@ -138,18 +136,18 @@ def compiled(
     return call
 
 
-def in_float64(function: Callable[[], T]) -> T:
+def in_float64[T](function: Callable[[], T]) -> T:
     """The result of `function`, which may use `jax.numpy` without being compiled."""
     with _computing():
         return function()
 
 
-def stored(tree: T) -> T:
+def stored[T](tree: T) -> T:
     """`tree`, computed once and kept. The compiler would otherwise repeat that work in each loop that uses it."""
     return jax.tree.map(jax.lax.optimization_barrier, tree)
 
 
-def resident(tree: T) -> T:
+def resident[T](tree: T) -> T:
     """`tree` with its arrays on the device, for arguments that many calls share."""
     return in_float64(lambda: jax.device_put(tree))
 
@@ -166,7 +164,7 @@ def padded(rows: np.ndarray, length: int) -> np.ndarray:
     return np.concatenate([rows, np.broadcast_to(rows[-1], (length - len(rows), *rows.shape[1:]))])
 
 
-def in_batches(function: Callable[[T], np.ndarray], rows: T, size: int) -> np.ndarray:
+def in_batches[T](function: Callable[[T], np.ndarray], rows: T, size: int) -> np.ndarray:
     """Apply a compiled `function` to a tree of equally long arrays, `size` rows at a time."""
     count = len(jax.tree.leaves(rows)[0])
 

@@ -4,16 +4,13 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class InputError(ValueError):
     """Input that cannot give a right result. The message names the cause and the fix."""
 
 
-def choose(options: Mapping[str, T], name: str, what: str) -> T:
+def choose[T](options: Mapping[str, T], name: str, what: str) -> T:
     """The option called `name`, or an error that lists the choices."""
     if name in options:
         return options[name]

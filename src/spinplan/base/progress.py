@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 #: Called with a label, the steps done and the steps in all (None where that is not known).
 listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar("listener", default=None)
@@ -14,7 +11,7 @@ audience: ContextVar[Callable[[str], None] | None] = ContextVar("audience", defa
 command: ContextVar[Callable[[], str] | None] = ContextVar("command", default=None)
 
 
-def track(steps: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def track[T](steps: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Yield `steps`, and tell the listener of each. Work nested inside a step stays silent."""
     tell = listener.get()
     if tell is None:

@@ -4,16 +4,12 @@ import inspect
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
-
-Fields = ParamSpec("Fields")
-Request = TypeVar("Request")
-Result = TypeVar("Result")
+from typing import Any
 
 _HEADING = "Attributes:\n"
 
 
-def takes_fields_of(
+def takes_fields_of[**Fields, Request, Result](
     request: Callable[Fields, Request],
 ) -> Callable[[Callable[[Request], Result]], Callable[Fields, Result]]:
     """Make a function of one `request` object callable with that dataclass's fields as its arguments.

@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def core_count() -> int:
@@ -19,7 +15,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(function: Callable[[T], R], jobs: Iterable[T], most: int = 32) -> Iterator[R]:
+def in_parallel[T, R](function: Callable[[T], R], jobs: Iterable[T], most: int = 32) -> Iterator[R]:
     """`map` on one thread a core, and on at `most` so many."""
     jobs = list(jobs)
     cores = core_count()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from spinplan.base import progress
 from spinplan.base.arguments import as_options
@@ -18,7 +18,6 @@ from spinplan.cli.quoting import quoted
 if TYPE_CHECKING:
     from spinplan.base.text import Block
 
-T = TypeVar("T")
 
 #: Seconds of silence before a line of progress: on a terminal, before the first line in a log, and between those.
 _QUIET_ON_TERMINAL, _QUIET_AT_FIRST, _QUIET_IN_LOG = 0.5, 1.0, 5.0
@@ -115,7 +114,7 @@ class _ProgressLine:
         print(f"{_erase()}{text}", end="" if self._on_terminal else "\n", file=sys.stderr, flush=True)
 
 
-def _set(stack: ExitStack, variable: ContextVar[T], value: T) -> None:
+def _set[T](stack: ExitStack, variable: ContextVar[T], value: T) -> None:
     stack.callback(variable.reset, variable.set(value))
 
 

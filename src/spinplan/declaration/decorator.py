@@ -3,14 +3,13 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import Any, get_type_hints, overload
 
 from spinplan.base.engine import Array
 from spinplan.base.errors import InputError
 from spinplan.declaration.model import INPUT, Model, ModelOptions
 from spinplan.declaration.quantities import Input, Parameter, Precomputed, Setting, arguments_of
 
-T = TypeVar("T")
 Declaration = Parameter | Setting | Input | Precomputed
 
 #: The argument by which a precomputing function asks for the number of measurements.
@@ -68,7 +67,7 @@ def _declarations(function: Callable[..., object]) -> dict[str, Declaration]:
     return declared
 
 
-def _of_kind(declared: dict[str, Declaration], kind: type[T]) -> dict[str, T]:
+def _of_kind[T](declared: dict[str, Declaration], kind: type[T]) -> dict[str, T]:
     return {name: each for name, each in declared.items() if isinstance(each, kind)}
 
 

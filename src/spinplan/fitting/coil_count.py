@@ -19,7 +19,7 @@ _TOO_NOISY_FOR_AIR = np.sqrt(2)
 _AS_NOISY = 0.8
 #: Air with under this share of the least that coils can explain was suppressed.
 _SUPPRESSED = 0.5
-#: Without air, each share of a noise map's tiles must show several coils by so many standard errors. The first is quick.
+#: Without air, each share of a noise map's tiles must show several coils by so many standard errors. One is quick.
 _LOOKS = ((0.25, 1), (1, 3.5))
 #: The scatter of real tissue gives the number to within this factor. The curves then give it to this share.
 _ROUGHLY, _CLOSELY = 1.5, 0.005

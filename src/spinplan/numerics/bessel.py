@@ -1,18 +1,15 @@
 """The Bessel-function expressions of Rician statistics, as short rational functions.
 
-They are several times faster than the library's `i0e` and `i1e`, and take NumPy or JAX arrays. The coefficients
-are minimax fits over the whole half-line, with exact limits; each has a relative error below 1e-6.
+They are several times faster than the library's `i0e` and `i1e`, and give the kind of array that they take. The
+coefficients are minimax fits over the whole half-line, with exact limits; each has a relative error below 1e-6.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from spinplan.base.engine import Array
-
-#: Each function works element by element, and gives the kind of array that it takes.
-Numbers = TypeVar("Numbers", np.ndarray, Array)
 
 # Numerator and denominator, constant term first.
 # fmt: off
@@ -37,19 +34,19 @@ _PSI = (
 # fmt: on
 
 
-def ratio(z: Numbers) -> Numbers:
+def ratio[Numbers: (np.ndarray, Array)](z: Numbers) -> Numbers:
     """I₁(z) / I₀(z), for z ≥ 0. It rises from 0 to 1."""
     numerator, denominator = _RATIO
     return polynomial(numerator, z) / polynomial(denominator, z)
 
 
-def i0e_squared(z: Numbers) -> Numbers:
+def i0e_squared[Numbers: (np.ndarray, Array)](z: Numbers) -> Numbers:
     """(exp(−z) I₀(z))², for z ≥ 0. It falls from 1, and in the end as 1 / (2πz)."""
     numerator, denominator = _SQUARE
     return polynomial(numerator, z) / (polynomial(denominator, z) * (1 + 2 * np.pi * z))
 
 
-def psi(snr: Numbers) -> Numbers:
+def psi[Numbers: (np.ndarray, Array)](snr: Numbers) -> Numbers:
     """The share of a Gaussian sample's information that its magnitude keeps (ψ in Maidens and others, 2016).
 
     `snr` is the true signal over the deviation of one real channel. The share rises from 0 to 1.
@@ -58,7 +55,7 @@ def psi(snr: Numbers) -> Numbers:
     return polynomial(numerator, snr * snr) / polynomial(denominator, snr * snr)
 
 
-def polynomial(coefficients: Sequence[Any], x: Numbers) -> Numbers:
+def polynomial[Numbers: (np.ndarray, Array)](coefficients: Sequence[Any], x: Numbers) -> Numbers:
     """Horner's rule, for two or more coefficients with the constant first."""
     highest, second, *rest = reversed(coefficients)
     value: Numbers = highest * x + second

@@ -110,7 +110,7 @@ class DesignCurves:
         if fine := between(self.scan, _SIGNAL_POINTS, None if allowed is None else extent(allowed)):
             curves = [Curve(abscissa(fine).values, signal[0]) for signal in predict(fine, tissue)]
         labels = [with_unit(f"{name} {number(level, 3)}", model.units[name]) for level in levels]
-        return dict(zip(labels, map(SampledSignal, predict(self.scan, tissue), curves), strict=True))
+        return dict(zip(labels, map(SampledSignal, predict(self.scan, tissue), curves, strict=True), strict=True))
 
     @cached_property
     def across_tissue(self) -> Curves:

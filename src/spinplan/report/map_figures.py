@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,8 +33,6 @@ from spinplan.report.layers import (
 )
 from spinplan.report.layout import Layout, central
 from spinplan.report.traces import Traces
-
-Mapped = TypeVar("Mapped", bound=Maps | Comparison)
 
 #: More dots than this hide one another, and make a page large.
 _MOST_DOTS = 4000
@@ -164,7 +161,7 @@ def regression(comparison: Comparison) -> Figure:
     return figure
 
 
-def with_geometry(
+def with_geometry[Mapped: Maps | Comparison](
     result: Mapped, affine: np.ndarray | None, anatomy: np.ndarray | None, anatomy_affine: np.ndarray | None
 ) -> Mapped:
     """A result with whatever is given in place of its own affine and anatomy."""

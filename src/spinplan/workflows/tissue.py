@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from spinplan.io.images import Image
     from spinplan.workflows.acquisition import Acquisition
     from spinplan.workflows.reading import Data
-
-Request = TypeVar("Request", bound=ScanOptions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +61,7 @@ def is_maps(pilot: object) -> bool:
     return isinstance(content, dict) and "maps" in content
 
 
-def split_off_truth(
+def split_off_truth[Request: ScanOptions](
     request: Request, truth: str | Model | Path | None, source: ModelSource
 ) -> tuple[Request, TruthValues]:
     """The request without the settings and units that only the truth has, and those."""

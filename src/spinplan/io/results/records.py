@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -82,10 +82,7 @@ def limits_of(bounds: Mapping[str, tuple[float | None, float | None]]) -> dict[s
     }
 
 
-R = TypeVar("R", bound=ScanRecord)
-
-
-def read_record(path: str | Path, kind: type[R], what: str) -> R:
+def read_record[R: ScanRecord](path: str | Path, kind: type[R], what: str) -> R:
     """The content of a file, or an error that names the first key at fault."""
     content = read_json(path)
     if isinstance(content, dict) and isinstance(found := content.get("format"), int) and found > BIASED_PLAN_FORMAT:

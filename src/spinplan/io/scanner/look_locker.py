@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from spinplan.io.scanner import headers
 from spinplan.io.scanner.keys import HeaderKeys
@@ -12,7 +12,6 @@ from spinplan.io.scanner.volumes import Volume
 if TYPE_CHECKING:
     from spinplan.io.scanner.dicom_frames import Frame
 
-_Image = TypeVar("_Image", Volume, "Frame")
 
 #: The fields that may hold the times, best first, as a note names them. Each is in ms, in dcm2niix's sidecars too.
 _PLACES = {
@@ -24,7 +23,9 @@ _PLACES = {
 _LEAST_SPAN = 2
 
 
-def with_inversion_times(series: Sequence[_Image], one_slice: Sequence[_Image], keys: HeaderKeys) -> list[_Image]:
+def with_inversion_times[Image: (Volume, "Frame")](
+    series: Sequence[Image], one_slice: Sequence[Image], keys: HeaderKeys
+) -> list[Image]:
     """A series' images, with the inversion times from another field where that field certainly holds them.
 
     `one_slice` is the images at one position, since other sequences keep the time of each slice in the same fields.
@@ -36,13 +37,13 @@ def with_inversion_times(series: Sequence[_Image], one_slice: Sequence[_Image], 
     return [_with_time(image, headers.number(image.fields.get(place)), note) for image in series]
 
 
-def _with_time(image: _Image, time: float | None, note: str) -> _Image:
+def _with_time[Image: (Volume, "Frame")](image: Image, time: float | None, note: str) -> Image:
     if time is None:
         return image
     return replace(image, values=image.values | {"InversionTime": time}, notes=(*image.notes, note))
 
 
-def _place_of_times(images: Sequence[_Image], keys: HeaderKeys) -> str | None:
+def _place_of_times[Image: (Volume, "Frame")](images: Sequence[Image], keys: HeaderKeys) -> str | None:
     stated = {image.values.get("InversionTime") for image in images}
     if "InversionTime" in keys.tags or len(stated) > 1:
         return None

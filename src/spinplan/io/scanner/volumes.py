@@ -5,14 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from spinplan.io.images import same_grid
 from spinplan.io.scanner import headers
-
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +138,7 @@ def all_volumes(measurements: Iterable[Measurement]) -> list[Volume]:
     return [volume for measurement in measurements for volume in measurement]
 
 
-def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     """The items with equal keys together. Groups and their items keep the order in which they came."""
     groups = defaultdict(list)
     for item in items:

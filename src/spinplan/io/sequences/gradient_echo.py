@@ -102,7 +102,7 @@ class GradientEcho:
         after = self._lobes("after", -y, self._rephasing - z)
         labels = self._label("LIN", place[0]), self._label("PAR", place[1])
         events = (self._excited(phase), (*before, *labels), self._read((phase + 180 * reversed_receiver) % 360), after)
-        return list(map(TimedBlock, events, self._lengths))
+        return list(map(TimedBlock, events, self._lengths, strict=True))
 
     def noise(self) -> TimedBlock:
         """A readout with the receiver as it is for the images, and nothing else."""

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from spinplan.base.errors import InputError
 from spinplan.io.tables.cells import BLANKS, Row, is_number, to_float
 from spinplan.io.tables.sheets import Heading, Sheet, split_table
 from spinplan.io.text import read_text
-
-T = TypeVar("T")
 
 _LABEL_HEADING = re.compile(r"(label|index|id|roi|region|tube|vial)([ _]?(id|no\.?|number))?")
 #: FreeSurfer gives each label four whole numbers for its colour, and ITK-SNAP six. Fewer belong to the name.
@@ -71,7 +68,7 @@ def _name_between_blanks(row: Row) -> str:
     return " ".join(words)
 
 
-def _by_label(rows: Sequence[Row], column: int, values: Sequence[T]) -> dict[int, T]:
+def _by_label[T](rows: Sequence[Row], column: int, values: Sequence[T]) -> dict[int, T]:
     table: dict[int, T] = {}
     for row, value in zip(rows, values, strict=True):
         cell = row.cells[column]
