@@ -57,7 +57,7 @@ class Level:
         """Whether there is a sigma or an snr."""
         return self.sigma is not None or self.snr is not None
 
-    def at(self, level: "Level") -> Self:
+    def at(self, level: Level) -> Self:
         """The same noise at another level."""
         return replace(self, sigma=level.sigma, snr=level.snr)
 
@@ -144,7 +144,7 @@ class Noise(Level, ABC):
         """The expected value of a real sample."""
         return signal
 
-    def without_phase(self) -> "Noise":
+    def without_phase(self) -> Noise:
         """The noise of this data once `in_phase` has made it real."""
         return Gaussian().at(self) if self.keeps_phase else self
 

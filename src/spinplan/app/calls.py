@@ -29,12 +29,12 @@ class Spelt:
     code: str
 
     @classmethod
-    def text(cls, value: object, text: str) -> "Spelt":
+    def text(cls, value: object, text: str) -> Spelt:
         """An object that both know by this text."""
         return cls(value, (text,), _code(text))
 
     @classmethod
-    def words_of(cls, texts: object) -> "Spelt":
+    def words_of(cls, texts: object) -> Spelt:
         """One text or several, each of which is a word of its own in a command."""
         return cls(texts, tuple(_positional(texts)), _code(texts))
 

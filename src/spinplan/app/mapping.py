@@ -58,7 +58,7 @@ class MapChoices:
         """What one control holds."""
         return self.typed.get(control, "").strip()
 
-    def opens_as(self, other: "MapChoices") -> bool:
+    def opens_as(self, other: MapChoices) -> bool:
         """Whether both name the same images, to be read for the same model."""
         same_texts = all(self.text(control) == other.text(control) for control in ("data", "series"))
         same_lists = all(self.by_setting(option) == other.by_setting(option) for option in ("data", "tag"))
@@ -85,7 +85,7 @@ class Shown(NamedTuple):
     viewer: Viewer
 
     @classmethod
-    def of(cls, viewer: Viewer) -> "Shown":
+    def of(cls, viewer: Viewer) -> Shown:
         """Put a viewer on offer, for as long as it is held."""
         key = secrets.token_hex(8)
         VIEWERS[key] = viewer

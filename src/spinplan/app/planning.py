@@ -117,7 +117,7 @@ class PlanDesk(Desk):
         """Whether there is an answer, and it is that of the choices."""
         return self.answer is not None and self.answer.choices is self.choices
 
-    def duplicate(self) -> "PlanDesk":
+    def duplicate(self) -> PlanDesk:
         other = super().duplicate()
         other._turn = asyncio.Lock()
         return other

@@ -27,7 +27,7 @@ _LEAST_TICK = 0.05
 _FILE_WIDTH = 200
 
 
-def show(summary: Mapping[str, Any], blocks: Iterable["Block"], *, json: bool) -> None:
+def show(summary: Mapping[str, Any], blocks: Iterable[Block], *, json: bool) -> None:
     """Print the summary's notes, then either the summary as JSON or `blocks`: sentences and tables."""
     from rich import box, console, table  # These two are slow to load, and --help needs neither.
 

@@ -154,12 +154,12 @@ class Scan:
         seconds = self.seconds(formula)
         return None if seconds is None else float(seconds.sum())
 
-    def replace(self, **settings: ArrayLike) -> "Scan":
+    def replace(self, **settings: ArrayLike) -> Scan:
         """This scan with other values, in the model's units, for some settings."""
         values = {**self.settings, **settings}
         return trusted_scan(self.model, values, stated_count(self.model, values) or self.count)
 
-    def select(self, measurements: Sequence[int] | np.ndarray) -> "Scan":
+    def select(self, measurements: Sequence[int] | np.ndarray) -> Scan:
         """The scan that plays only some of these measurements, by index. They must not affect one another."""
         if not is_independent(self.model):
             raise InputError(
@@ -172,7 +172,7 @@ class Scan:
         listed |= {name: rows[:, chosen] for name, rows in self.by_slice.items() if name in listed}
         return trusted_scan(self.model, {**self.settings, **listed}, len(chosen))
 
-    def in_frames(self, frames: int) -> "Scan":
+    def in_frames(self, frames: int) -> Scan:
         """This scan for data of so many `frames`: constant settings repeated, or several pulses grouped into each."""
         sampled = {name: self.settings[name] for name in self.model.sampled_settings if name in self.settings}
         if not self.sized and frames != self.count:

@@ -223,7 +223,7 @@ class Model(ModelOptions):
     # Refinements
 
     @property
-    def richer_models(self) -> list["Model"]:
+    def richer_models(self) -> list[Model]:
         """Those that may take this one's place in a fit."""
         return [each.model for each in self.refinements if each.model]
 
@@ -246,7 +246,7 @@ class Model(ModelOptions):
         optional = {parameter.channel for parameter in self.parameters.values()}
         return tuple(channel for channel in self.channels if channel not in optional)
 
-    def with_channels(self, channels: Sequence[str] | None) -> "Model":
+    def with_channels(self, channels: Sequence[str] | None) -> Model:
         """The model for a scan with these channels, or with its default ones."""
         channels = tuple(channels or self.default_channels)
         return self if channels == self.channels else _restricted(self, channels)

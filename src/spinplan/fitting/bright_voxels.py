@@ -36,7 +36,7 @@ class BrightVoxels:
     slice_number: int | None
 
     @classmethod
-    def of(cls, maps: Maps, data: np.ndarray, options: FitOptions) -> "BrightVoxels":
+    def of(cls, maps: Maps, data: np.ndarray, options: FitOptions) -> BrightVoxels:
         """Bright voxels of the `data` that gave `maps`, whether or not they have an estimate."""
         voxels = Voxels.of(maps.scan, data)
         status = voxels.flatten(maps.status, "The status")
@@ -92,7 +92,7 @@ class BrightVoxels:
             draws=maps.noise.dimensions,
         )
 
-    def alone(self) -> "BrightVoxels":
+    def alone(self) -> BrightVoxels:
         """These voxels as they lie in maps of nothing else."""
         return replace(self, where=(np.arange(len(self)),))
 

@@ -38,13 +38,13 @@ class FlatMaps(NamedTuple):
     limit: np.ndarray
 
     @classmethod
-    def blank(cls, problem: FitProblem, count: int) -> "FlatMaps":
+    def blank(cls, problem: FitProblem, count: int) -> FlatMaps:
         """Maps of so many voxels, to be filled in."""
         names = (*problem.estimated, *problem.model.statistics)
         values, sd = ({name: np.zeros(count, np.float32) for name in names} for _ in range(2))
         return cls(values, sd, np.zeros(count, np.float32), *np.zeros((2, count), np.uint8))
 
-    def put(self, which: np.ndarray, found: "FlatMaps") -> None:
+    def put(self, which: np.ndarray, found: FlatMaps) -> None:
         """Fill in those of some voxels."""
         for name in self.values:
             self.values[name][which], self.sd[name][which] = found.values[name], found.sd[name]

@@ -200,7 +200,7 @@ class Maps(Mapping[str, np.ndarray]):
             return {"noise": noise, "noise_map": None, **others}
         return {"noise": noise.at(Level()), "noise_map": self.noise_map[where], **others}
 
-    def with_regions(self, labels: np.ndarray, names: Mapping[int, str] | None = None) -> "Maps":
+    def with_regions(self, labels: np.ndarray, names: Mapping[int, str] | None = None) -> Maps:
         """These maps with the table of the numbered regions in `labels`, an array on their grid."""
         targets_first = {name: self[name] for name in (*self.targets, *self)}
         statistics = region_statistics(targets_first, self.means, labels, names)

@@ -110,7 +110,7 @@ class FitProblem:
         sources = [derived[target].arguments if target in derived else (target,) for target in self.targets]
         return parameter.amplitude or any(name in each for each in sources)
 
-    def knowing(self, values: Values) -> "FitProblem":
+    def knowing(self, values: Values) -> FitProblem:
         """This problem with more values known, and no longer estimated."""
         free = tuple(name for name in self.free if name not in values)
         return replace(self, free=free, known={**self.known, **values})

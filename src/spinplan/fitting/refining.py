@@ -36,7 +36,7 @@ class Decision:
     settings: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, maps: Maps) -> "Decision":
+    def of(cls, maps: Maps) -> Decision:
         """That which gave some maps."""
         fact = maps.facts.get(DECISION)
         return cls(fact["refinement"], fact["settings"]) if isinstance(fact, Mapping) else cls()

@@ -35,7 +35,7 @@ class SampleFit(NamedTuple):
     interior: np.ndarray
 
     @classmethod
-    def of(cls, fitter: Fitter, voxels: Voxels, estimates: Estimates) -> "SampleFit":
+    def of(cls, fitter: Fitter, voxels: Voxels, estimates: Estimates) -> SampleFit:
         """The curves that go with some estimates."""
         problem, weights = fitter.problem, voxels.weights()
         data = voxels.seen_by(problem.noise).parts()
@@ -47,7 +47,7 @@ class SampleFit(NamedTuple):
             signal = signal * weights
         return cls(data, signal, values, ~estimates.at_edge & ~estimates.unfinished)
 
-    def trusted(self) -> "SampleFit":
+    def trusted(self) -> SampleFit:
         """The voxels that ended within the bounds, if any did."""
         if self.interior.all() or not self.interior.any():
             return self
@@ -65,7 +65,7 @@ class VoxelSample:
     prepare: Callable[[FitProblem], Fitter]
     has_sigma: bool = False
 
-    def at(self, problem: FitProblem, sigma: np.ndarray | None, relative: np.ndarray | None) -> "VoxelSample":
+    def at(self, problem: FitProblem, sigma: np.ndarray | None, relative: np.ndarray | None) -> VoxelSample:
         """The sample for a `problem` whose noise has this `sigma`, if any, times each voxel's `relative` one."""
         used = self.negligible if sigma is None else np.maximum(sigma, self.negligible / 10)
         voxels = replace(self.voxels, relative_sigma=relative)

@@ -45,7 +45,7 @@ class Voxels:
     kept: np.ndarray | None = None
 
     @classmethod
-    def of(cls, scan: Scan, data: ArrayLike) -> "Voxels":
+    def of(cls, scan: Scan, data: ArrayLike) -> Voxels:
         """The voxels of `data`, whose last axes must be those of the scan."""
         data = np.asarray(data)
         if data.dtype.kind not in "uifc":
@@ -85,7 +85,7 @@ class Voxels:
         """The inverse of `flatten`. Any further axes stay last."""
         return values.reshape((*self.grid, *values.shape[1:]), order=self.order)
 
-    def take(self, which: np.ndarray | slice) -> "Voxels":
+    def take(self, which: np.ndarray | slice) -> Voxels:
         """Some of the voxels, as a plain list. Their samples that are left out become zero, whatever they held."""
         data = self.data[which]
         kept = None if self.kept is None else self.kept[which]
@@ -127,7 +127,7 @@ class Voxels:
             return np.broadcast_to(np.float32(typical), self.grid)
         return self.unflatten(self.relative_sigma * np.float32(typical))
 
-    def without_zeros(self, which: np.ndarray) -> "Voxels":
+    def without_zeros(self, which: np.ndarray) -> Voxels:
         """These voxels, with the exact zeros of some left out."""
         if not len(which):
             return self
@@ -135,7 +135,7 @@ class Voxels:
         kept[which] &= self.data[which] != 0
         return replace(self, kept=kept)
 
-    def usable(self) -> "Voxels":
+    def usable(self) -> Voxels:
         """The voxels that hold finite data, not all zero, and finite known values."""
         energy = self.energy().sum(axis=1)
         return self.take(self.is_finite(energy) & (energy > 0))
@@ -144,7 +144,7 @@ class Voxels:
         """The sum of squares of each channel, (voxels, channels)."""
         return np.asarray(sum(np.einsum("vcm,vcm->vc", part, part, dtype=float) for part in self._parts))
 
-    def seen_by(self, noise: Noise) -> "Voxels":
+    def seen_by(self, noise: Noise) -> Voxels:
         """These voxels as a noise model sees them: as magnitudes, unless it keeps the phase."""
         if np.iscomplexobj(self.data) and not noise.keeps_phase:
             return replace(self, data=np.abs(self.data))

@@ -72,7 +72,7 @@ class Neighbourhoods:
             values, which, far, lambda own, others: guides_agree(own, others) * curves_agree(own, others)
         )
 
-    def _means(self, values: np.ndarray, which: np.ndarray, reach: int, weigh: "_Weigh") -> Pooled:
+    def _means(self, values: np.ndarray, which: np.ndarray, reach: int, weigh: _Weigh) -> Pooled:
         steps = np.array(list(itertools.product(range(-reach, reach + 1), repeat=len(self.shape))))
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
 

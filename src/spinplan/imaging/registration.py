@@ -180,7 +180,7 @@ def _by_mutual_information(
     return matrix
 
 
-def _level(sitk: ModuleType, volume: np.ndarray, affine: np.ndarray, blur: float) -> "SimpleITK.Image":
+def _level(sitk: ModuleType, volume: np.ndarray, affine: np.ndarray, blur: float) -> SimpleITK.Image:
     """`volume` as a SimpleITK image that is blurred by `blur` mm, and no finer than that needs."""
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     lengths = np.array(volume.shape)
@@ -198,9 +198,9 @@ def _level(sitk: ModuleType, volume: np.ndarray, affine: np.ndarray, blur: float
 
 def _optimise(
     sitk: ModuleType,
-    fixed: "SimpleITK.Image",
-    moving: "SimpleITK.Image",
-    transform: "SimpleITK.Transform",
+    fixed: SimpleITK.Image,
+    moving: SimpleITK.Image,
+    transform: SimpleITK.Transform,
     free: np.ndarray,
     step: float,
 ) -> float:

@@ -119,7 +119,7 @@ class Assumptions:
         """Whether `fit` would estimate a shared input function."""
         return self.model.shares_input and self.roles.input != "known"
 
-    def serving(self, scans: Iterable[Scan]) -> "Assumptions":
+    def serving(self, scans: Iterable[Scan]) -> Assumptions:
         """These assumptions, with any pilot bridged unless each of the `scans` is a part of it."""
         if self.pilot is None:
             return self
@@ -185,7 +185,7 @@ class Assumptions:
         """The measured input function for so many points of tissue, if there is one."""
         return {} if self.input_function is None else {INPUT: np.tile(self.input_function, (points, 1))}
 
-    def changed(self, given: TissueOptions) -> "Assumptions":
+    def changed(self, given: TissueOptions) -> Assumptions:
         """These assumptions, with whatever is given in place of their own. New tissue takes the place of a pilot."""
         own, stated = self.options(), known_values(given)
         truth = _truth(self.model, given.truth or own.truth)

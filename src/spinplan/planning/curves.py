@@ -83,7 +83,7 @@ class DesignCurves:
     plan: Plan | None = None
 
     @classmethod
-    def of(cls, result: Plan | Evaluation) -> "DesignCurves":
+    def of(cls, result: Plan | Evaluation) -> DesignCurves:
         """For a plan or an evaluation, beside its alternatives."""
         others = {name: other.scan for name, other in result.alternatives.items()}
         assumptions = as_fitted(result.assumptions)
@@ -227,7 +227,7 @@ class DesignCurves:
         low, high = np.clip(np.sort(moved), *self.scan.model.parameters[name].bounds)
         return float(low), float(high)
 
-    def _noisier(self, factor: float) -> "DesignCurves":
+    def _noisier(self, factor: float) -> DesignCurves:
         noise = self.assumptions.noise.at(Level(sigma=(factor * self.assumptions.sigma).tolist()))
         return replace(self, assumptions=replace(self.assumptions, noise=noise))
 

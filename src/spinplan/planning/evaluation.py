@@ -49,7 +49,7 @@ class Sweep:
 
     name: str
     values: tuple[float, ...]
-    results: Mapping[str, Sequence["Evaluation"]]
+    results: Mapping[str, Sequence[Evaluation]]
 
     def summary(self) -> dict[str, Any]:
         """The figures, ready for JSON."""
@@ -89,7 +89,7 @@ class Evaluation:
     trials: int = 0
     notes: tuple[str, ...] = ()
     label: str = "given"
-    alternatives: Mapping[str, "Evaluation"] = field(default_factory=dict)
+    alternatives: Mapping[str, Evaluation] = field(default_factory=dict)
     sweeps: Sequence[Sweep] = ()
     predicted: Mapping[str, PredictedError] = field(default_factory=dict)
     study: Mapping[str, StudySize] = field(default_factory=dict)

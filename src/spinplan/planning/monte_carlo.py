@@ -62,7 +62,7 @@ class Trials:
         count: int | None = None,
         seed: int = 0,
         shared: Sequence[str] | None = None,
-    ) -> "Trials":
+    ) -> Trials:
         """The run that a caller's arguments ask for."""
         model, chosen = assumptions.model, find_estimator(estimator)
         for name in shared or ():

@@ -51,7 +51,7 @@ class TissuePoints:
     sigma: np.ndarray
 
     @classmethod
-    def of(cls, assumptions: Assumptions, values: Values, count: int) -> "TissuePoints":
+    def of(cls, assumptions: Assumptions, values: Values, count: int) -> TissuePoints:
         """The tissue with these `values`, for scans of `count` measurements."""
         model, roles = assumptions.model, assumptions.roles
         return cls(
@@ -162,7 +162,7 @@ class Objective(Scoring):
     @classmethod
     def of(
         cls, assumptions: Assumptions, criterion: Criterion, worst: bool, count: int, most: int | None = None
-    ) -> "Objective":
+    ) -> Objective:
         """The objective for scans of `count` measurements. `most` is as for `searched_points`."""
         values, shares = searched_points(assumptions, worst, most)
         tissue = TissuePoints.of(assumptions, values, count)

@@ -43,7 +43,7 @@ class Scored:
     duration: float | None
 
     @classmethod
-    def of(cls, problem: DesignProblem, scan: Scan) -> "Scored":
+    def of(cls, problem: DesignProblem, scan: Scan) -> Scored:
         """Score any scan as the problem asks."""
         evaluation = score(scan, problem.assumptions)
         duration = scan.duration(problem.duration)
@@ -158,7 +158,7 @@ class Plan:
         claim = f"{self.verdict} for {self.aim}" if is_proved else f"designed for {self.aim}, {self.verdict}"
         return f"Scan {'with' if first.size > LONGEST_LIST else 'at'} {schedule}: {self._against_rival()}{claim}."
 
-    def rescored(self, scan: Scan) -> "Plan":
+    def rescored(self, scan: Scan) -> Plan:
         """This plan with another scan, such as a rounded one. The bound holds only for the plan's own grid."""
         if all(np.array_equal(values, scan.arrays[name]) for name, values in self.scan.arrays.items()):
             return self

@@ -41,7 +41,7 @@ class Anatomy:
         image: np.ndarray,
         image_affine: np.ndarray | None,
         shown: Sequence[int],
-    ) -> "Anatomy":
+    ) -> Anatomy:
         """Place `image` by the affines where both exist. Otherwise it is taken to have the map's field of view.
 
         Args:

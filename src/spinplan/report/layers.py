@@ -42,7 +42,7 @@ class Layer:
     values: np.ndarray
     colours: str
     limits: tuple[float, float]
-    opacity: "Layer | None" = None
+    opacity: Layer | None = None
     fine: bool = False
 
     @property

@@ -36,7 +36,7 @@ class Layout:
     step: int = 1
 
     @classmethod
-    def of(cls, grid: tuple[int, ...], affine: np.ndarray | None = None) -> "Layout":
+    def of(cls, grid: tuple[int, ...], affine: np.ndarray | None = None) -> Layout:
         """With an `affine`, the slices as they were scanned and as a radiologist views them. Without, slices along the
         third axis, with the first axis down.
 
@@ -58,7 +58,7 @@ class Layout:
         sides = (_SIDES[world[along]], _SIDES[world[down]])
         return cls(grid, (across, down, along), rising, float(spacing[down] / spacing[along]), sides)
 
-    def within(self, longest: int) -> "Layout":
+    def within(self, longest: int) -> Layout:
         """This layout with so few pixels that no side of a picture has more than `longest`."""
         return replace(self, step=self.step * math.ceil(max(self.shape[1:]) / longest))
 

@@ -30,7 +30,7 @@ class Traces:
     data: np.ndarray
 
     @classmethod
-    def of(cls, maps: Maps, data: ArrayLike | None = None) -> "Traces":
+    def of(cls, maps: Maps, data: ArrayLike | None = None) -> Traces:
         """The traces of a fit. `data` stands in for that which the maps hold."""
         data = maps.data if data is None else np.asarray(data)
         if data is None:
@@ -39,7 +39,7 @@ class Traces:
             raise InputError(f"The data has shape {data.shape}, but the fit was of {fitted}.")
         return cls(maps, data)
 
-    def for_voxels(self, voxels: np.ndarray) -> "Traces":
+    def for_voxels(self, voxels: np.ndarray) -> Traces:
         """These traces with the settings of one slice, if settings differ by slice and the `voxels` all lie in one."""
         scan = self.maps.scan
         numbers = scan.slice_numbers(self.maps.status.shape)

@@ -59,7 +59,7 @@ class Viewer:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of_fit(cls, maps: Maps, layout: Layout, data: ArrayLike | None = None) -> "Viewer":
+    def of_fit(cls, maps: Maps, layout: Layout, data: ArrayLike | None = None) -> Viewer:
         """Each map beside its error, its status, and what there is to check them by. `data` stands in for its own."""
         traces = None if data is None and maps.data is None else Traces.of(maps, data)
         checks = fit_checks(maps, None if traces is None else traces.data)
@@ -74,7 +74,7 @@ class Viewer:
         return cls(layout, views, readings, present, traces, anatomy, maps.labels, names, notes=notes)
 
     @classmethod
-    def of_comparison(cls, comparison: Comparison, layout: Layout) -> "Viewer":
+    def of_comparison(cls, comparison: Comparison, layout: Layout) -> Viewer:
         """Each map beside the reference and its error, or beside the others."""
         images = compared(comparison)
         present = np.any([np.isfinite(values) for values in images.values()], axis=0)

@@ -85,7 +85,7 @@ class Wanted:
     models_t2: bool
 
     @classmethod
-    def of(cls, model: Model, suffixes: Sequence[str] = ()) -> "Wanted":
+    def of(cls, model: Model, suffixes: Sequence[str] = ()) -> Wanted:
         """What a model reads, judged by its settings and parameters, unless the user has chosen `suffixes`."""
         keys = [setting.header for setting in model.settings.values() if setting.header]
         quantities = {name.partition("_")[0] for name in model.parameters}
@@ -134,7 +134,7 @@ class MapName:
     standard: bool
 
     @classmethod
-    def of(cls, parameter: str, unit: str, datatype: str) -> "MapName":
+    def of(cls, parameter: str, unit: str, datatype: str) -> MapName:
         """For a parameter's map in the folder `datatype`. `T2` is a `T2map`, and `T2_long` one with `desc-long`."""
         quantity, _, description = parameter.partition("_")
         if quantity in _OUTPUTS[datatype]:

@@ -62,11 +62,11 @@ class BidsSeries:
             paths += metadata
         return list(dict.fromkeys(paths))
 
-    def noted(self, note: str) -> "BidsSeries":
+    def noted(self, note: str) -> BidsSeries:
         """This series with one more note. Results store it, so it names options as the command does."""
         return replace(self, notes=(*self.notes, as_options(note)))
 
-    def failed(self, fault: str) -> "BidsSeries":
+    def failed(self, fault: str) -> BidsSeries:
         """This series with a fault, spelled as a note is."""
         return replace(self, fault=as_options(fault))
 

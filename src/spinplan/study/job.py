@@ -103,7 +103,7 @@ class SeriesJob:
                 hint = " For a folder of masks, use `masks`." if path.is_dir() else ""
                 raise InputError(f"{path} is not a file.{hint} A path may hold {{subject}}, {{visit}} or {{series}}.")
 
-    def _filled(self, series: BidsSeries) -> "SeriesJob":
+    def _filled(self, series: BidsSeries) -> SeriesJob:
         words = {"subject": series.subject, "visit": series.visit, "series": series.name.rpartition("_")[0]}
         options = _filled(options_of(self.options, MappingOptions), words)
         return SeriesJob(_filled(self.model, words), MappingOptions(**options))

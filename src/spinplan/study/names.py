@@ -31,14 +31,14 @@ class File:
     extension: str
 
     @classmethod
-    def parse(cls, path: Path) -> "File | None":
+    def parse(cls, path: Path) -> File | None:
         """The parts of a name, or None if it is not of that form."""
         if not (match := _NAME.fullmatch(path.name)):
             return None
         entities = dict(re.findall(r"([a-zA-Z]+)-([^_]+)_", match["entities"]))
         return cls(path, entities, match["suffix"], match["extension"].lower())
 
-    def describes(self, image: "File") -> bool:
+    def describes(self, image: File) -> bool:
         """Whether this file's name makes it metadata of `image`: the same suffix, and no entity that `image` lacks."""
         return self.suffix == image.suffix and self.entities.items() <= image.entities.items()
 

@@ -63,7 +63,7 @@ class Workers:
                 yield partial(_on_cluster, client)
 
     @contextmanager
-    def _client(self, series: int) -> Iterator["Client"]:
+    def _client(self, series: int) -> Iterator[Client]:
         distributed = import_extra("distributed", "batch")
         import dask.system
 
@@ -102,7 +102,7 @@ def _in_turn(work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
     return ((series, work(series)) for series in pending)
 
 
-def _on_cluster(client: "Client", work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
+def _on_cluster(client: Client, work: Work, pending: Sequence[BidsSeries]) -> Outcomes:
     """Dask gives a dead worker's tasks to another, but after some deaths it gives up on all that were queued there.
 
     Those are tried again alone, so that a series which kills its worker takes no other with it.
@@ -129,14 +129,14 @@ def _explained(outcome: SeriesRecord | str | Exception) -> SeriesRecord | str:
     return outcome
 
 
-def _queue_length(client: "Client") -> int:
+def _queue_length(client: Client) -> int:
     """Room for one task that runs and one that waits on each thread, as the cluster is now."""
     threads = sum(client.nthreads().values())
     return int(max(_LEAST_QUEUED, 2 * threads))
 
 
 def _submitted(
-    client: "Client", work: Work, pending: Sequence[BidsSeries]
+    client: Client, work: Work, pending: Sequence[BidsSeries]
 ) -> Iterator[tuple[BidsSeries, SeriesRecord | str | Exception]]:
     """Each series as it finishes, with its outcome or Dask's error. The queue is topped up after each."""
     from distributed import as_completed

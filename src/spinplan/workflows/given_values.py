@@ -31,7 +31,7 @@ class GivenValues:
     files: list[Path] = field(default_factory=list)
 
     @classmethod
-    def of(cls, source: ModelSource, units: Mapping[str, str] | None) -> "GivenValues":
+    def of(cls, source: ModelSource, units: Mapping[str, str] | None) -> GivenValues:
         """A reader for a call's model and `units`."""
         model = source.model
         for name in units or {}:

@@ -78,7 +78,7 @@ class InspectRequest(SeriesOptions):
 
     data: str | Path | Sequence[str | Path]
     _: KW_ONLY
-    model: "ModelOrPlan | None" = None
+    model: ModelOrPlan | None = None
 
 
 @takes_fields_of(InspectRequest)
@@ -97,7 +97,7 @@ def inspect(request: InspectRequest) -> Inspection:
     return Inspection(candidates, series, _noise_levels(series, has_channels))
 
 
-def _model(source: "ModelOrPlan") -> Model:
+def _model(source: ModelOrPlan) -> Model:
     if isinstance(source, str) and source in MODELS:
         return MODELS[source]
     from spinplan.workflows.model_source import ModelSource  # This loads JAX and all of planning.

@@ -39,7 +39,7 @@ class ExportedSequence:
         notes: Where it departs from the design.
     """
 
-    built: "PulseqSequence"
+    built: PulseqSequence
     plan: Plan
     notes: tuple[str, ...]
 
@@ -130,7 +130,7 @@ def sequence_for(plan: Plan, options: SequenceOptions) -> ExportedSequence:
     return ExportedSequence(built, _played_plan(plan, built), tuple(_notes(plan, built)))
 
 
-def _played_plan(plan: Plan, built: "PulseqSequence") -> Plan:
+def _played_plan(plan: Plan, built: PulseqSequence) -> Plan:
     """The plan of the played scan. A design that starts from it takes this sequence's timing."""
     scan = built.protocol.scan
     constant = {name: x for name, x in scan.settings.items() if name not in plan.problem.vary and not x.ndim}
@@ -161,7 +161,7 @@ def _shot_options(protocol: Protocol) -> ShotOptions:
     )
 
 
-def _duration_formula(plan: Plan, built: "PulseqSequence") -> str:
+def _duration_formula(plan: Plan, built: PulseqSequence) -> str:
     """The seconds of one measurement, without any rest, in the settings that the design chose or was given."""
     protocol, model = built.protocol, plan.scan.model
     timed = {part: name for name, part in model.played_by.items() if part in _TIMED_PARTS}
@@ -173,7 +173,7 @@ def _duration_formula(plan: Plan, built: "PulseqSequence") -> str:
     return f"{protocol.shots} * ({' + '.join(terms)} + {fixed:.2f}) / 1000"
 
 
-def _notes(plan: Plan, built: "PulseqSequence") -> list[str]:
+def _notes(plan: Plan, built: PulseqSequence) -> list[str]:
     notes = []
     protocol, budget = built.protocol, plan.problem.constraints.budget
     if budget and built.duration > budget:

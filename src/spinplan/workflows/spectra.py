@@ -118,7 +118,7 @@ def _loaded(
     return array_spectra(np.asarray(data), np.asarray(frequency, float), count, axis, name), tuple(files)
 
 
-def _notes(found: "Integrated", wanted: Sequence[str], tesla: float, is_given: bool) -> tuple[str, ...]:
+def _notes(found: Integrated, wanted: Sequence[str], tesla: float, is_given: bool) -> tuple[str, ...]:
     low, high = next(iter(found.windows.values()))
     seen = f"The spectra show {joined(found.found)}" + ("" if is_given else f", spaced as at {tesla:.1f} T")
     notes = [f"{seen}. The curves are the areas within {(high - low) / 2:.2f} ppm of each line, above the baseline."]
@@ -127,7 +127,7 @@ def _notes(found: "Integrated", wanted: Sequence[str], tesla: float, is_given: b
     return tuple(notes)
 
 
-def _drawn(found: "Integrated") -> dict[str, object]:
+def _drawn(found: Integrated) -> dict[str, object]:
     """The spectrum about the windows, as a share of its tallest peak, and those windows."""
     ends = np.array(list(found.windows.values()))
     near = np.flatnonzero((found.ppm > ends.min() - _MARGIN) & (found.ppm < ends.max() + _MARGIN))

@@ -49,7 +49,7 @@ class InputRegion:
     known: Mapping[str, float]
 
     @classmethod
-    def of(cls, problem: FitProblem, voxels: Voxels) -> "InputRegion":
+    def of(cls, problem: FitProblem, voxels: Voxels) -> InputRegion:
         """The region that `voxels` make up."""
         voxels = voxels.seen_by(problem.noise).usable()
         if not len(voxels):

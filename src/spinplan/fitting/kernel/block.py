@@ -90,16 +90,16 @@ class Estimates(NamedTuple):
     unfinished: Numbers
 
     @classmethod
-    def blank(cls, xp: ModuleType, rows: int, voxels: tuple[int, ...]) -> "Estimates":
+    def blank(cls, xp: ModuleType, rows: int, voxels: tuple[int, ...]) -> Estimates:
         """Zeros, as NumPy or JAX arrays."""
         numbers = [xp.zeros((rows, *voxels), "float32") for _ in range(2)]
         return cls(*numbers, *(xp.zeros(voxels, dtype) for dtype in ("float32", "uint8", "bool", "bool")))
 
-    def take(self, which: np.ndarray | slice) -> "Estimates":
+    def take(self, which: np.ndarray | slice) -> Estimates:
         """Those of some voxels."""
         return Estimates(*(part[..., which] for part in self))
 
-    def put(self, which: np.ndarray | slice, found: "Estimates") -> None:
+    def put(self, which: np.ndarray | slice, found: Estimates) -> None:
         """Fill in those of some voxels."""
         for whole, part in zip(self, found, strict=True):
             for row, values in zip(np.atleast_2d(whole), np.atleast_2d(part), strict=True):
@@ -126,7 +126,7 @@ class Checks:
     most_across: float
 
     @classmethod
-    def of(cls, problem: FitProblem) -> "Checks":
+    def of(cls, problem: FitProblem) -> Checks:
         """The thresholds for a problem."""
         samples = problem.scan.channels * problem.scan.count
         left = problem.freedom - np.arange(samples + 1)

@@ -160,7 +160,7 @@ class _Candidates:
     cells: np.ndarray
 
     @classmethod
-    def of(cls, problem: FitProblem, names: Sequence[str]) -> "_Candidates":
+    def of(cls, problem: FitProblem, names: Sequence[str]) -> _Candidates:
         count = _CANDIDATES if names else 1
         values = {name: np.full(count, typical_value(problem, name)) for name in problem.free}
         values |= candidates(problem, names, count)

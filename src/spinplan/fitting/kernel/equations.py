@@ -88,7 +88,7 @@ class Equations:
     sigma: np.ndarray
 
     @classmethod
-    def of(cls, problem: FitProblem, folded: bool) -> "Equations":
+    def of(cls, problem: FitProblem, folded: bool) -> Equations:
         """With `folded`, the data is compared with the size of the signal, whatever its sign."""
         limits = np.array([problem.reach(name) for name in problem.free], float)
         logarithmic = limits[:, 0] > 0

@@ -58,7 +58,7 @@ class Floor(NamedTuple):
     constant: float
 
     @classmethod
-    def of(cls, noise: Noise) -> "Floor | None":
+    def of(cls, noise: Noise) -> Floor | None:
         """That of some noise, if it has one."""
         return _floor_of(noise.at(type(noise)())) if noise.has_floor else None
 
@@ -119,7 +119,7 @@ class Components:
         places: np.ndarray,
         curves: np.ndarray | None = None,
         unknowns: np.ndarray | None = None,
-    ) -> "Components":
+    ) -> Components:
         """Group the `members` in their order.
 
         Args:

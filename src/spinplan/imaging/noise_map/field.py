@@ -49,7 +49,7 @@ class Cells(NamedTuple):
         second = _blurred(self.weight * (self.logarithm - first), width) / total
         return np.asarray(first + np.clip(second, -_MOST_RESTORED, _MOST_RESTORED))
 
-    def only(self, which: np.ndarray) -> "Cells":
+    def only(self, which: np.ndarray) -> Cells:
         """Some of the cells."""
         return Cells(self.logarithm, self.weight * which)
 
@@ -86,7 +86,7 @@ class Lattice:
     cell: np.ndarray
 
     @classmethod
-    def of(cls, tiles: Tiles) -> "Lattice":
+    def of(cls, tiles: Tiles) -> Lattice:
         """The lattice for some tiles."""
         shape = tuple(_cells_along(axis, tiles) for axis in range(len(tiles.grid)))
         places = tiles.places * np.array(shape)[:, None] // np.array(tiles.grid)[:, None]

@@ -103,7 +103,7 @@ class Survey:
     usable: np.ndarray
 
     @classmethod
-    def of(cls, data: np.ndarray, tiles: Tiles, noise: Noise) -> "Survey":
+    def of(cls, data: np.ndarray, tiles: Tiles, noise: Noise) -> Survey:
         """A survey of those of the tiles' voxels that hold data."""
         usable = np.flatnonzero(holds_data(data))
         return cls(data[usable].astype(float), tiles.take(usable), noise, usable)
@@ -161,7 +161,7 @@ class Survey:
         return find_air(abs(self.data))
 
     @cached_property
-    def _as_air_shows(self) -> "Survey":
+    def _as_air_shows(self) -> Survey:
         """Coils that are unequal or share noise give air the same floor as tissue, but as more and quieter coils."""
         coils = self.noise.coils or 1
         if coils == 1 or self._air is None or self._air.coils <= coils:

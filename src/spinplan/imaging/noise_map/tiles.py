@@ -37,7 +37,7 @@ class Tiles:
     places: np.ndarray
 
     @classmethod
-    def of(cls, images: np.ndarray, share: float = 1) -> "Tiles":
+    def of(cls, images: np.ndarray, share: float = 1) -> Tiles:
         """Tiles spread evenly over the parts of `images`, (..., channels, measurements), that are not zero.
 
         They are as many as a noise map needs, or this `share` of that.
@@ -57,7 +57,7 @@ class Tiles:
         """The index of each voxel in the flattened image."""
         return np.asarray(np.ravel_multi_index(tuple(self.places), self.grid, order=order))
 
-    def take(self, which: np.ndarray) -> "Tiles":
+    def take(self, which: np.ndarray) -> Tiles:
         """Some of the voxels."""
         return Tiles(self.grid, self.plane, self.places[:, which])
 

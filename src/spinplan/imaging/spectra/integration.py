@@ -102,7 +102,7 @@ class _Layout(NamedTuple):
     basis: np.ndarray
 
     @classmethod
-    def of(cls, lines: list[float], others: np.ndarray, shape: LineShape, per_ppm: float, points: int) -> "_Layout":
+    def of(cls, lines: list[float], others: np.ndarray, shape: LineShape, per_ppm: float, points: int) -> _Layout:
         room = np.diff(np.sort(lines)).min(initial=np.inf) / 2
         half = max(min(_WIDTHS * shape.width, room), _FEWEST_POINTS)
         centres = list(lines)

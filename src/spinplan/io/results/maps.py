@@ -92,7 +92,7 @@ class SavedFit(FileRecord):
     regions: dict[str, list[_RegionRecord]] = {}  # noqa: RUF012
 
     @classmethod
-    def of(cls, folder: Path) -> "SavedFit":
+    def of(cls, folder: Path) -> SavedFit:
         """The summary of a folder."""
         try:
             return cls.model_validate(read_json(folder / "summary.json"))

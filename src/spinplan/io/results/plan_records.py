@@ -61,7 +61,7 @@ class DesignRecord(FileRecord):
     start: dict[str, Numbers]
 
     @model_validator(mode="after")
-    def _check_search(self) -> "DesignRecord":
+    def _check_search(self) -> DesignRecord:
         self.search_options()
         return self
 

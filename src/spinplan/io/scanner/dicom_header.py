@@ -57,7 +57,7 @@ class FrameHeader:
         """The items of a sequence, or none."""
         return _items(self.get(name))
 
-    def with_items(self, name: str | int) -> "FrameHeader":
+    def with_items(self, name: str | int) -> FrameHeader:
         """This header with the items of one of its sequences as further layers."""
         return FrameHeader([*self.layers, *self.items(name)])
 

@@ -119,7 +119,7 @@ class Volume:
         """Whether the pieces' factors apply. Philips DICOM phase is in milliradians, whatever its scale slope."""
         return not (self.format == "DICOM" and self.component == "phase")
 
-    def shares_grid(self, other: "Volume") -> bool:
+    def shares_grid(self, other: Volume) -> bool:
         """Whether the two have the same voxels in the same place."""
         return self.shape == other.shape and same_grid(self.shape, self.affine, other.affine)
 

@@ -80,7 +80,7 @@ class SequenceOptions(RfLimits):
             name for name, usual in vars(SequenceOptions()).items() if not np.array_equal(getattr(self, name), usual)
         ]
 
-    def within(self, planned: ShotOptions) -> "SequenceOptions":
+    def within(self, planned: ShotOptions) -> SequenceOptions:
         """These options with the plan's lock frequency and RF limits where they have none, or else cautious limits."""
         self.check_limits()
         limits = {

@@ -22,7 +22,7 @@ class TimedBlock(NamedTuple):
     length: int
 
     @classmethod
-    def of(cls, *events: Event) -> "TimedBlock":
+    def of(cls, *events: Event) -> TimedBlock:
         """The shortest block that holds these events."""
         return cls(events, raster_above(1e6 * pp.calc_duration(*events)))
 

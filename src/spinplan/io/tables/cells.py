@@ -48,7 +48,7 @@ class Row:
         """The line without its separators."""
         return " ".join(self.filled)
 
-    def only(self, columns: Sequence[int]) -> "Row":
+    def only(self, columns: Sequence[int]) -> Row:
         """The row with these columns alone."""
         return replace(self, cells=tuple(self.cells[column] for column in columns))
 

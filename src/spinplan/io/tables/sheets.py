@@ -34,7 +34,7 @@ class Heading(NamedTuple):
     unit: str | None
 
     @classmethod
-    def of(cls, cell: str) -> "Heading":
+    def of(cls, cell: str) -> Heading:
         """In brackets any text is a unit; without them, only one of `UNITS` is."""
         text = cell[:_LONGEST_HEADING].strip(" :=")
         if bracketed := re.fullmatch(r"(.*?)\s*[(\[]\s*(?:in )?([^()\[\]]+?)\s*[)\]]", text):
@@ -55,7 +55,7 @@ class Sheet:
     separator: str
 
     @classmethod
-    def of(cls, head: Sequence[Row], body: Sequence[Row], separator: str) -> "Sheet":
+    def of(cls, head: Sequence[Row], body: Sequence[Row], separator: str) -> Sheet:
         """The table whose data is `body`, without the empty columns that spreadsheets leave."""
         used = _used_columns(body)
         title = head[-1].text if head else ""

@@ -84,7 +84,7 @@ class _Ranges(NamedTuple):
     slots: np.ndarray
 
     @classmethod
-    def of(cls, nodes: list[_Node]) -> "_Ranges":
+    def of(cls, nodes: list[_Node]) -> _Ranges:
         size = len(nodes[0].counts)
         found = [np.unique(node.low * size + node.high, return_counts=True) for node in nodes]
         keys, slots = np.zeros((2, len(nodes), max(len(own) for own, _ in found)), int)

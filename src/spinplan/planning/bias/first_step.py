@@ -54,7 +54,7 @@ class ExactFirstStep:
     sigma: np.ndarray
 
     @classmethod
-    def of(cls, problem: FitProblem, regions: Values, parametric: bool, follows_model: bool) -> "ExactFirstStep":
+    def of(cls, problem: FitProblem, regions: Values, parametric: bool, follows_model: bool) -> ExactFirstStep:
         """For a problem as `fit` poses it. `regions` holds a value of every parameter, of which the told ones count."""
         model = problem.model
         assert model.input is not None

@@ -43,7 +43,7 @@ class PilotCurves:
     bridged: bool = False
     remarks: tuple[str, ...] = ()
 
-    def bridging(self, is_needed: bool = True) -> "PilotCurves":
+    def bridging(self, is_needed: bool = True) -> PilotCurves:
         """These curves, bridged if they were or if that `is_needed`."""
         return replace(self, bridged=True) if is_needed and not self.bridged else self
 
@@ -106,7 +106,7 @@ class PilotCurves:
         span = with_unit(f"{own.min():g} to {own.max():g}", scan.model.units[main])
         return (*self.remarks, f"The pilot has {main} from {span}. Beyond that, its curves are extrapolated.")
 
-    def part(self, unseen: bool) -> "PilotCurves":
+    def part(self, unseen: bool) -> PilotCurves:
         """The voxels that choose, or the `unseen` ones."""
         chosen = self.is_unseen == unseen
 

@@ -70,7 +70,7 @@ class CheckedFit:
     right: np.ndarray
 
     @classmethod
-    def of(cls, sample: TissueSample, scan: Scan, names: tuple[str, ...] | None = None) -> "CheckedFit":
+    def of(cls, sample: TissueSample, scan: Scan, names: tuple[str, ...] | None = None) -> CheckedFit:
         """For scans like this one. By default it checks every estimated quantity that has a right answer."""
         fit, right = sample.fit(scan, sample.reference_values), sample.right
         if names is None:
@@ -101,14 +101,12 @@ class WholeError(Scoring):
     checked: CheckedFit
 
     @classmethod
-    def of(
-        cls, sample: TissueSample, shares: np.ndarray, criterion: Criterion, worst: bool, scan: Scan
-    ) -> "WholeError":
+    def of(cls, sample: TissueSample, shares: np.ndarray, criterion: Criterion, worst: bool, scan: Scan) -> WholeError:
         """The objective for scans like this one. `shares` weight the points in a mean."""
         roles = sample.assumptions.roles
         return cls(criterion, worst, shares, np.array(roles.weights), CheckedFit.of(sample, scan, roles.targets))
 
-    def with_derivative(self) -> "WholeError":
+    def with_derivative(self) -> WholeError:
         """This objective, with a gradient in the settings and the curves."""
         return replace(self, checked=replace(self.checked, fit=replace(self.checked.fit, with_derivative=True)))
 

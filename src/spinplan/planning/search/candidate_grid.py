@@ -151,7 +151,7 @@ class CandidateGrid:
         """A convex floor of the log of the cost, and its gradient, for real `counts` of each candidate."""
         return _tangents(self._table, counts)
 
-    def for_problem(self, problem: DesignProblem) -> "CandidateGrid":
+    def for_problem(self, problem: DesignProblem) -> CandidateGrid:
         """This grid for a problem with another count or budget, without computing its information again."""
         grid = CandidateGrid(problem)
         vars(grid).update(items=self.items, _table=self._table)

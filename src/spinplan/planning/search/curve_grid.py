@@ -39,7 +39,7 @@ class CurveGrid(CandidateGrid):
     def is_provable(self) -> bool:
         return False
 
-    def for_problem(self, problem: DesignProblem) -> "CurveGrid":
+    def for_problem(self, problem: DesignProblem) -> CurveGrid:
         grid = CurveGrid(problem)
         vars(grid).update(items=self.items, _curves=self._curves)
         return grid
