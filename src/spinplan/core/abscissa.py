@@ -71,4 +71,5 @@ def through(scan: Scan, count: int) -> Scan | None:
 
 
 def _steps(ends: ArrayLike, count: int) -> np.ndarray:
-    return np.asarray(np.min(ends) + np.linspace(0, 1, count) ** _CROWDING * np.ptp(ends))
+    values = np.asarray(ends, float)
+    return np.asarray(values.min() + np.linspace(0, 1, count) ** _CROWDING * np.ptp(values))

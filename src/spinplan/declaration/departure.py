@@ -22,4 +22,4 @@ class Departure:
 
     description: str
     values: Mapping[str, float | tuple[float, float] | Callable[..., float]] = field(default_factory=dict)
-    truth: Model | str | None = None
+    truth: "Model | str | None" = None  # noqa: UP037 (a signature would look the name up)

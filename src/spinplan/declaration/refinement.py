@@ -72,7 +72,7 @@ class Refinement:
     """
 
     reason: str
-    model: Model | None = None
+    model: "Model | None" = None  # noqa: UP037 (a signature would look the name up)
     frees: tuple[str, ...] = ()
     suits: Callable[[Played], bool] = always
     needed: Callable[[Played], bool] = never

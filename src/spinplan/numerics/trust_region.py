@@ -193,7 +193,8 @@ def _without_blocked(quadratic: Quadratic, point: Vector, limits: Limits) -> tup
     pushes = zip(quadratic.descent, point, limits.lower, limits.upper, strict=True)
     free = [jnp.where(push > 0, x < high, x > low) for push, x, low, high in pushes]
     matrix = []
-    for i, row in enumerate(quadratic.matrix):
+    for i in range(len(point)):
+        row = quadratic.matrix[i]
         couplings = [jnp.where(free[i] & free[j], row[j], 0) for j in range(i)]
         matrix.append([*couplings, row[i]])
     descent = [jnp.where(is_free, push, 0) for is_free, push in zip(free, quadratic.descent, strict=True)]

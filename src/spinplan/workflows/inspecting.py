@@ -78,7 +78,7 @@ class InspectRequest(SeriesOptions):
 
     data: str | Path | Sequence[str | Path]
     _: KW_ONLY
-    model: ModelOrPlan | None = None
+    model: "ModelOrPlan | None" = None  # noqa: UP037 (a signature would look the name up)
 
 
 @takes_fields_of(InspectRequest)

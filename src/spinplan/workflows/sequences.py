@@ -39,7 +39,7 @@ class ExportedSequence:
         notes: Where it departs from the design.
     """
 
-    built: PulseqSequence
+    built: "PulseqSequence"  # noqa: UP037 (a signature would look the name up)
     plan: Plan
     notes: tuple[str, ...]
 

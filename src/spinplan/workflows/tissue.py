@@ -42,7 +42,7 @@ class PilotOptions(TissueOptions):
         mask: The region of the pilot, or of any maps in `prior`, to use.
     """
 
-    pilot: Maps | Data | Acquisition | None = None
+    pilot: "Maps | Data | Acquisition | None" = None  # noqa: UP037 (a signature would look the name up)
     mask: ArrayOrFile | None = None
 
 

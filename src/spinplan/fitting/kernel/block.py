@@ -161,7 +161,7 @@ class _Estimate(NamedTuple):
 def _estimates(equations: Equations, chunk: Chunk, solution: Solution) -> list[_Estimate]:
     point, matrix = solution.point, solution.quadratic.matrix
     values, inverse = equations.values(point), invert(matrix, len(point), RIDGE)
-    diagonal = [row[i] for i, row in enumerate(matrix)]
+    diagonal = [matrix[i][i] for i in range(len(point))]
     stretches = equations.stretches(values)
     estimates = [_Estimate(value, inverse[i][i], diagonal[i], stretches[i]) for i, value in enumerate(values)]
     for value, slopes in equations.derived(point, chunk):

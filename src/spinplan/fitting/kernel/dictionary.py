@@ -178,7 +178,7 @@ class _Candidates:
         """A page of these candidates, and the largest distance from any of them to it, as a fraction."""
         atoms, groups = self.atoms, self.cells
         if folded:
-            patterns = (atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1])  # a number for each pattern
+            patterns = (atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1:])  # a number for each pattern
             atoms, groups = abs(atoms), np.unique(patterns, return_inverse=True)[1]
         groups = np.int32(1) << (groups % _GROUPS).astype(np.int32)
         points = atoms if problem.model.amplitude else atoms * (self.lengths / self.lengths.max())[:, None]

@@ -47,7 +47,7 @@ class Tiles:
         plane = tuple(longest.tolist()) if sum(length > 1 for length in grid) > 1 else ()
         sides = np.array([SIDE if axis in plane else 1 for axis in range(len(grid))])
         wanted = min(np.clip(_SHARE * math.prod(grid), _FEWEST_VOXELS, _MOST_VOXELS), _MOST_SAMPLES / samples)
-        count = max(int(share * (wanted if plane else min(wanted, _MOST_IN_A_LIST))), SIDE**2) // sides.prod()
+        count = max(int(share * (wanted if plane else min(wanted, _MOST_IN_A_LIST))), SIDE**2) // math.prod(sides)
         corners = _corners(images, sides, count)
         places = corners[:, :, None] + np.indices(sides.tolist()).reshape(len(grid), 1, -1)
         places = places.reshape(len(grid), -1)

@@ -23,7 +23,7 @@ def siemens_placement(position: ArrayLike, directions: ArrayLike) -> Placement:
     Their inverse Fourier transform runs against those directions. siemens_to_ismrmrd copies samples and directions
     unchanged, so this holds for its files too: python-ismrmrd-server flips them to match the scanner's own images.
     """
-    return np.vstack([position, np.negative(directions)])
+    return np.vstack([np.asarray(position), -np.asarray(directions)])
 
 
 def stack(

@@ -210,7 +210,7 @@ def _spin_lock(asked: Parts, hardware: Parts, options: SequenceOptions) -> dict[
         "spin lock": times,
         "lock frequency": frequencies,
         "lock preparation": np.array(name),
-        "lock overhead": np.round(empty[-1].centre - empty[0].centre, 6),
+        "lock overhead": np.asarray(empty[-1].centre - empty[0].centre).round(6),
     }
 
 

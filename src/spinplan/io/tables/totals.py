@@ -41,4 +41,4 @@ def without_total_curve(curves: Curves) -> Curves:
 
 
 def _is_sum(total: ArrayLike, parts: ArrayLike) -> bool:
-    return np.allclose(total, np.sum(parts, axis=0), rtol=_ROUNDING, atol=0)
+    return np.allclose(total, np.asarray(parts).sum(axis=0), rtol=_ROUNDING, atol=0)

@@ -81,7 +81,7 @@ class Choice:
         slots = len(self.sizes)
         for slot in rng.integers(slots, size=_MOVES_A_SLOT * slots):
             candidates = rng.integers(self.sizes[slot], size=_TRIES_A_MOVE)
-            moves = self.moves(selection, slot, candidates)
+            moves = self.moves(selection, int(slot), candidates)
             if len(moves) > 0:
                 selection = moves[0]
         return selection
