@@ -89,8 +89,8 @@ def _tissue(phantom: Phantom, assumptions: Assumptions) -> dict[str, np.ndarray]
             tissue[name] = prior.quantile(np.where(inside, phantom.level, 0.5))
     for number, name in enumerate(_unfitted(assumptions)):
         # Each rises in its own direction across the slices, and has its whole prior within the tissue.
-        x, y = np.indices(inside.shape)[:2]
-        along = x[inside] * np.cos(number + 1) + y[inside] * np.sin(number + 1)
+        x, y = np.nonzero(inside)[:2]
+        along = x * np.cos(number + 1) + y * np.sin(number + 1)
         tissue[name][inside] = assumptions.ranges[name].quantile((np.argsort(np.argsort(along)) + 0.5) / len(along))
     return tissue
 

@@ -111,7 +111,9 @@ class Fitter:
         kept = -1 if block.kept is None else block.kept.sum(axis=2).max(axis=1)
         status = np.zeros(len(block), np.uint8)
         if problem.needs_first_channel:
-            status[energy[:, 0] < chdtri(draws, _SURELY_LIT)[kept]] = Status.NOT_IDENTIFIABLE
+            is_dark = energy < chdtri(draws, _SURELY_LIT)[kept, None]
+            status[is_dark[:, 0]] = Status.NOT_IDENTIFIABLE
+            status[is_dark.all(axis=1)] = Status.NO_SIGNAL
         status[whole < chdtri(draws * problem.scan.channels, _PLAINLY_NOISE)[kept]] = Status.NO_SIGNAL
         status[~block.is_finite(whole)] = Status.INVALID_DATA
         if block.mask is not None:

@@ -140,9 +140,8 @@ def collect_header(measurements: Sequence[Measurement], keys: HeaderKeys) -> dic
         values = _values(measurements, key)
         missing = np.flatnonzero(np.isnan(values))
         if missing.size and key in keys.tags:
-            raise InputError(
-                f"{keys.tags[key]!r} gives no number for {key} in {measurements[int(missing[0])][0].name}."
-            )
+            first = measurements[int(missing[0])][0]
+            raise InputError(f"{keys.tags[key]!r} gives no number for {key} in {first.name}.")
         if key == "DiffusionBValue" and missing.size < len(values) and measurements[0][0].format == "DICOM":
             values[missing] = 0  # GE and Toshiba write no b-value for an image without diffusion weighting.
         # Scanners write zero for a setting that the sequence does not have.

@@ -101,7 +101,7 @@ def _row(name: str, maps: sp.Maps, tumour: np.ndarray) -> Row:
 def _figures(experiments: dict[str, _Experiment], tumour: np.ndarray, anatomy: np.ndarray) -> dict[str, PaperFigure]:
     fits = {name: experiment.maps for name, experiment in experiments.items()}
     voxels = np.argwhere(tumour)
-    centre = tuple(voxels[len(voxels) // 2])
+    centre = tuple(voxels[len(voxels) // 2].tolist())
     inputs = [_input_plot(name, maps) for name, maps in fits.items()]
     rates = [_rate_plot(rate, fits, tumour) for rate in ("kTRANS", "kPL")]
     curves = [_voxel_plot(name, experiment, centre) for name, experiment in experiments.items()]
