@@ -92,9 +92,25 @@ def test_the_kidney_is_ukats_with_the_same_pulses(expected, pulses):
         "t2-epg", te=kidney["te_ms"], **(vendor_pulses(stimfit, "philips") if pulses == "selective" else HARD)
     )
     maps = sp.fit(scan, kidney["signal"], known={"T1": 1500}, noise="gaussian")
-    errors = abs(maps["T2"] / kidney[pulses]["T2"] - 1)
-    print(pulses, np.nanquantile(errors, [0.5, 0.9, 1]), np.mean(errors < 0.005))
-    assert np.nanmedian(errors) < 0.005
+    np.testing.assert_allclose(maps["T2"], kidney[pulses]["T2"], rtol=0.005)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("pulses", ["selective", "non_selective"])
+@pytest.mark.parametrize("vendor", ["philips", "siemens"])
+def test_the_phantoms_are_ukats_on_the_same_side_of_the_best_refocusing(expected, vendor, pulses):
+    stimfit = expected("stimfit.json")
+    phantom = stimfit[f"t2-{vendor}"]
+    scan = sp.Scan("t2-epg", te=phantom["te_ms"], **(vendor_pulses(stimfit, vendor) if pulses == "selective" else HARD))
+    ukat = {name: np.array(phantom[pulses][name]) for name in ("T2", "B1")}
+    below = sp.fit(scan, phantom["signal"], known={"T1": 1500}, noise="gaussian")
+    best = below.bounds["B1"][1]
+    above = sp.fit(scan, phantom["signal"], known={"T1": 1500}, noise="gaussian", bounds={"B1": (best, 1.8)})
+    found = np.where(ukat["B1"] > best, above["T2"], below["T2"])
+    # ukat compares a negative echo with its magnitude, sign and all.
+    is_positive = (sp.simulate(scan, {**ukat, "T1": 1500}) >= 0).all(axis=1)
+    assert is_positive.sum() > 70
+    np.testing.assert_allclose(found[is_positive], ukat["T2"][is_positive], rtol=0.005)
 
 
 @pytest.mark.long

@@ -33,9 +33,9 @@ def test_a_descent_follows_the_slope_of_the_full_bound():
         return objective.log_cost(objective.tissue.information_to_descend(played(step)))
 
     value, slope = compiled(jax.value_and_grad(descended, 1), exclusive=True)(objective, 0.0)
-    below, at, above = (np.log(cost_of(objective, played(step))) for step in (-1e-3, 0, 1e-3))
+    below, at, above = (np.log(cost_of(objective, played(step))) for step in (-0.01, 0, 0.01))  # Shorter is noisy.
     assert value == pytest.approx(at, abs=1e-6)
-    assert slope == pytest.approx((above - below) / 2e-3, rel=1e-4)
+    assert slope == pytest.approx((above - below) / 0.02, rel=1e-4)
 
 
 def test_a_pilot_predicts_its_own_error_in_any_unit(tmp_path):

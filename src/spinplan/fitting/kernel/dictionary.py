@@ -22,6 +22,8 @@ _CANDIDATES = 2048
 _GROUPS = 15
 #: The entries on a page for one, two, and more parameters besides the amplitude.
 _ENTRIES = (32, 64, 256)
+#: Likewise, the parts that each one's range is cut into, to make the groups.
+_PARTS = (4, 3, 2)
 #: Signals that are folded, or have more degrees of freedom than this, get at least so many entries: a better start
 #: saves them more than the matching costs.
 _FOLDED_ENTRIES, _LONG_ENTRIES, _LONG_SIGNAL = 32, 64, 24
@@ -169,7 +171,7 @@ class _Candidates:
         if not lengths.max() > 0:
             raise InputError(f"This scan gives no {problem.model.name} signal. Check its settings and the bounds.")
         kept = lengths > _TOO_WEAK * lengths.max()
-        parts = 2 if len(names) > 1 else 4
+        parts = _PARTS[min(len(names), len(_PARTS)) - 1]
         cells = (spread(count, len(names)) * parts).astype(int) @ parts ** np.arange(len(names))
         values = {name: column[kept] for name, column in values.items()}
         return cls(signals[kept] / lengths[kept, None], lengths[kept], values, cells[kept])
@@ -179,6 +181,7 @@ class _Candidates:
         atoms, groups = self.atoms, self.cells
         if folded:
             patterns = (atoms < 0) @ np.random.default_rng(0).random(atoms.shape[1:])  # a number for each pattern
+            patterns = np.where(patterns > 0, patterns, -self.cells)  # Signals that never change sign keep their cells.
             atoms, groups = abs(atoms), np.unique(patterns, return_inverse=True)[1]
         groups = np.int32(1) << (groups % _GROUPS).astype(np.int32)
         points = atoms if problem.model.amplitude else atoms * (self.lengths / self.lengths.max())[:, None]
