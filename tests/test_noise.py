@@ -104,6 +104,7 @@ def test_samples_mean_and_information_of_several_coils(coils, snr):
     assert stats.kstest((drawn / 3) ** 2, squares.cdf).pvalue > 0.001
 
 
+@pytest.mark.long
 def test_coils_reach_every_verb(command):
     one, eight = (command(f"design t1rho --snr 20 --coils {coils} -o plan --no-report") for coils in (1, 8))
     assert eight["relative_sd"]["T1rho"] > 1.05 * one["relative_sd"]["T1rho"]

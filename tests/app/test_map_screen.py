@@ -8,6 +8,8 @@ import pytest
 import spinplan as sp
 from spinplan.base.text import number, percent
 
+pytestmark = pytest.mark.long
+
 
 def wait_for_viewer(screen):
     screen.tab.wait_for_selector('[data-part="maps"][aria-busy="false"] .viewer[aria-busy="false"]')
@@ -195,7 +197,6 @@ def test_a_fit_outlives_a_reload_and_can_be_cancelled(mapping, ramp, server):
     assert not mapping.part("maps").is_visible()
 
 
-@pytest.mark.long
 def test_the_carbon_example(mapping, run):
     mapping.press("Simulated ¹³C pyruvate")
     wait_for_viewer(mapping)
@@ -204,7 +205,6 @@ def test_the_carbon_example(mapping, run):
     assert mapping.row("map tables", "kPL (1/s)")["median"] == number(spread["median"])
 
 
-@pytest.mark.long
 def test_a_real_knee(mapping, run, server, data_dir):
     shutil.copytree(data_dir / "knee-t1rho", server.folder / "knee")
     mapping.choose_model("t1rho")

@@ -5,6 +5,8 @@ import pytest
 
 from spinplan.base.text import percent
 
+pytestmark = pytest.mark.long
+
 ERRORS = "Mean relative error"
 
 
@@ -152,7 +154,6 @@ def test_the_plan_and_the_schedule_are_saved_only_inside(knee, server, run):
     assert [file.read_text() for file in files] == written
 
 
-@pytest.mark.long
 def test_the_sequence_is_saved(knee, server, run):
     knee.type("Folder for the plan", "played")
     knee.press("Save the sequence")
@@ -163,7 +164,6 @@ def test_the_sequence_is_saved(knee, server, run):
     assert file.read_text() == written
 
 
-@pytest.mark.long
 def test_flip_angles(screen, run):
     screen.choose_model("pyruvate")
     screen.design("design pyruvate ")

@@ -56,6 +56,7 @@ def test_a_uniform_series_is_fitted_unmoved(command):
     assert summary["notes"][-1].endswith("measurement 1, 2, 3, 4.")
 
 
+@pytest.mark.long
 def test_a_simulated_folder_gives_settings_that_no_header_holds(command):
     simulated = command("simulate pyruvate-inputless --set flip=15 --set tr=3 --count 8 -o phantom")
     assert command("fit pyruvate-inputless phantom")["settings"] == simulated["settings"]

@@ -12,6 +12,8 @@ from scipy.optimize import curve_fit, minimize_scalar
 
 import spinplan as sp
 
+pytestmark = pytest.mark.long
+
 # Spheres 3 to 10 of the system phantom: their centres (right and superior, in mm) and SciPy's least-squares times.
 SPHERES = {
     "t1-siemens": (

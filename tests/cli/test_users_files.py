@@ -9,6 +9,8 @@ import pytest
 
 from tests.io.made_files import save_dicom
 
+pytestmark = pytest.mark.long
+
 TE = np.array([10, 20, 40, 80])
 TUBES = {"Tube 1": 100, "Tube 2": 50, "Tube 3": 32}
 CURVES = {name: np.round(1500 * np.exp(-TE / t2), 2).tolist() for name, t2 in TUBES.items()}

@@ -148,6 +148,7 @@ def test_b1_in_percent_is_refused_until_its_unit_is_named(command):
     assert command(arguments)["maps"]["T1"]["median"] == pytest.approx(638, abs=1)
 
 
+@pytest.mark.long
 def test_from_a_pilot_scan_to_a_plan_in_two_commands(command):
     command("simulate t1rho --set tsl=1,10,25,40,55 --phantom knee --prior T1rho=15:35 --snr 100 -o pilot")
     command("fit t1rho pilot --noise-from mppca -o maps --no-report")
@@ -209,6 +210,7 @@ def test_export_rounds_scores_again_and_hands_the_same_values_to_fit(command):
     assert command("fit scanner phantom")["settings"]["tsl"] == [5, 45, 50]
 
 
+@pytest.mark.long
 def test_flip_tables_are_matched_to_channels_by_their_headings(command):
     Path("flips.csv").write_text("frame,lactate,pyruvate\n" + "".join(f"{n},30,10\n" for n in range(1, 21)))
     flip = command("evaluate pyruvate --set flip=flips.csv")["settings"]["flip"]

@@ -14,6 +14,8 @@ from spinplan.core.simulation import predict
 from spinplan.core.tabulation import TOLERANCE, tabulated_scan
 from spinplan.numerics.splines import halfway_along
 
+pytestmark = pytest.mark.long
+
 
 def swinging(
     S0: Annotated[sp.Array, sp.Parameter("a.u.", amplitude=True)],

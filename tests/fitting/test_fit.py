@@ -72,6 +72,7 @@ def test_background_is_never_a_measurement(kind):
     assert (maps.status[~amplitude] == 0).mean() < 1e-4
 
 
+@pytest.mark.long
 def test_magnitudes_near_the_noise_floor_are_unbiased_by_default():
     scan = sp.Scan("t2", te=np.arange(10, 321, 10))
     data = sp.simulate(scan, {"S0": 1000, "T2": np.full(40_000, 20)}, noise=Rician(sigma=30))
@@ -161,6 +162,7 @@ def test_noise_is_screened_even_where_sigma_is_unknown():
     assert maps.status.tolist() == [0] * 50 + [Status.NO_SIGNAL] * 20
 
 
+@pytest.mark.long
 def test_stray_negative_values_leave_inversion_recovery_folded():
     scan = sp.Scan("t1-ir", ti=[50, 100, 200, 400, 600, 800])
     data = sp.simulate(scan, {"S0": 1000, "T1": np.full(1200, 300)}, noise=Rician(sigma=10))

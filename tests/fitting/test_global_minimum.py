@@ -6,6 +6,8 @@ from scipy.optimize import leastsq
 
 import spinplan as sp
 
+pytestmark = pytest.mark.long
+
 T = np.array([1, 4, 8, 16, 30, 45, 70, 100.0])
 TI, FLIP = np.array([50, 200, 400, 800, 1600, 3200.0]), np.array([2, 5, 10, 15, 25.0])
 
@@ -45,7 +47,7 @@ CASES = {  # settings, equation, ranges of the truth, SNR, starts besides the tr
 }
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(10_000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [400, 10_000])
 @pytest.mark.parametrize("name", CASES)
 def test_few_voxels_end_above_a_multi_start_fit(name, count):
     settings, equation, ranges, snr, starts = CASES[name]

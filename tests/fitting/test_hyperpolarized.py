@@ -4,6 +4,8 @@ import pytest
 import spinplan as sp
 from spinplan.noise import Complex, Gaussian, Rician
 
+pytestmark = pytest.mark.long
+
 SCAN = sp.standard_scan("pyruvate", "rf-compensated")
 INPUTLESS = sp.Scan("pyruvate-inputless", flip=SCAN.settings["flip"], tr=2)
 

@@ -7,6 +7,8 @@ import spinplan as sp
 from spinplan.noise import Gaussian
 from tests.fitting.bolus_simulation import curves, magnitudes
 
+pytestmark = pytest.mark.long
+
 THREE = sp.Scan(
     "pyruvate-inputless", flip=[20, 30, 30], tr=3, count=20, channels=["pyruvate", "lactate", "bicarbonate"]
 )
@@ -18,7 +20,7 @@ def covered(maps, name, truth):
     return np.mean((abs(maps[name] - truth) < 1.96 * maps.sd[name])[maps.status == 0])
 
 
-@pytest.mark.parametrize("model", ["pyruvate-inputless", pytest.param("pyruvate", marks=pytest.mark.long)])
+@pytest.mark.parametrize("model", ["pyruvate-inputless", "pyruvate"])
 def test_an_absent_product_scatters_about_zero_and_costs_no_voxel(model):
     scan = sp.Scan(model, **THREE.settings)
     maps = sp.fit(scan, magnitudes(curves((0.02, 0)), 100, 2000))
@@ -80,7 +82,7 @@ def test_model_free_maps_are_free_of_the_floor_and_have_true_errors():
         assert maps[name].std() == pytest.approx(np.median(maps.sd[name]), rel=0.1)
 
 
-@pytest.mark.parametrize("scan", [TWO, pytest.param(SHARED, marks=pytest.mark.long)])
+@pytest.mark.parametrize("scan", [TWO, SHARED])
 def test_a_late_start_gives_the_right_rate(scan):
     vessel = curves(arrival=-12, relaxation=(0.12, 1 / 25))  # Flow takes its pyruvate away.
     maps = sp.fit(scan, np.vstack([magnitudes(vessel, 200, 20), magnitudes(curves(arrival=-12), 100, 300, air=300)]))
@@ -89,7 +91,6 @@ def test_a_late_start_gives_the_right_rate(scan):
     assert "starts after the bolus" in maps.notes[0]
 
 
-@pytest.mark.long
 def test_uneven_frames_and_a_slice_profile():
     times = np.cumsum([0, *[1.5] * 12, *[4] * 7])
     profile = np.exp(-(np.linspace(-1.5, 1.5, 15) ** 2))
@@ -133,14 +134,12 @@ def test_xepi_gives_the_toolboxs_kpl(data_dir):
     assert maps["kPL"] == pytest.approx(0.01085307, rel=1e-4)
 
 
-@pytest.mark.long
 def test_a_failed_first_step_gives_no_maps(command, data_dir):
     file = data_dir / "ucsf-13c/exp1_vfa.mat"
     named = map(type(file), (f"{file}:pyr", f"{file}:lac", f"--set=flip={file}:flips_pyr,{file}:flips_lac"))
     assert "Fit pyruvate-inputless" in command.refused("fit pyruvate --set tr=2 -o maps", *named)
 
 
-@pytest.mark.long
 def test_both_models_agree_on_a_mouse_that_was_scanned_late(command, data_dir):
     file = data_dir / "ucsf-13c/exp_tramp_epi.mat"
     named = [*map(type(file), (f"{file}:pyr", f"{file}:lac", f"--set=flip={file}:flips_pyr,{file}:flips_lac"))]

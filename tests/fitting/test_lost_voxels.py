@@ -8,6 +8,8 @@ from scipy.optimize import curve_fit
 import spinplan as sp
 from tests.fitting.scenes import DISC, EIGHT, FOUR, PLAN, RADIUS, X, bias, coverage, decay, good, magnitudes
 
+pytestmark = pytest.mark.long
+
 
 @sp.model()
 def with_offset(

@@ -182,6 +182,7 @@ def test_exact_data_keeps_its_dim_voxels():
     np.testing.assert_allclose(maps["T2"], time, rtol=1e-4)
 
 
+@pytest.mark.long
 def test_one_voxel_with_three_measurements_has_honest_intervals():
     data = magnitudes(decay(PLAN, np.ones(300), 40), 0.005)
     fits = [fit(PLAN, voxel) for voxel in data]

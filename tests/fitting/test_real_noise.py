@@ -7,6 +7,8 @@ from scipy import ndimage, stats
 import spinplan as sp
 from tests.io.made_files import PATTERN, save_dicom
 
+pytestmark = pytest.mark.long
+
 
 def spread(differences):
     """The standard deviation of one value, from differences between two. It ignores outliers and lost voxels."""

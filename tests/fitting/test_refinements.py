@@ -9,6 +9,8 @@ import pytest
 import spinplan as sp
 from spinplan.noise import Gaussian
 
+pytestmark = pytest.mark.long
+
 Size = Annotated[sp.Array, sp.Parameter("a.u.", amplitude=True)]
 Time = Annotated[sp.Array, sp.Parameter("ms", bounds=(1, 1000), typical=(20, 80))]
 Delay = Annotated[sp.Array, sp.Setting("ms", limits=(1, 100), step=1)]

@@ -11,6 +11,8 @@ from spinplan.base.errors import InputError
 from spinplan.imaging.phantoms import PHANTOMS
 from spinplan.imaging.registration import Motion, correct_motion, register, resample
 
+pytestmark = pytest.mark.long
+
 IDENTITY = np.eye(4)
 OBLIQUE = np.eye(4)
 OBLIQUE[:3] = np.column_stack([Rotation.from_rotvec([0.3, 0.5, -0.2]).as_matrix() * [-1.0, 1.0, 1.5], [10, -20, 30]])

@@ -10,6 +10,8 @@ from scipy.optimize import least_squares
 from spinplan.base.errors import InputError
 from spinplan.io.scanner.series import read_series
 
+pytestmark = pytest.mark.long
+
 ECHO, INVERSION = ("EchoTime",), ("InversionTime", "RepetitionTime")
 
 

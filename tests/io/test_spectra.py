@@ -13,6 +13,8 @@ from nifti_mrs.create_nmrs import gen_nifti_mrs
 import spinplan as sp
 from tests.fitting.bolus_simulation import curves
 
+pytestmark = pytest.mark.long
+
 RATES = {"kPL": 0.02, "kPB": 0.004, "kPA": 0.008}
 PPM = np.array([171.0, 183.2, 161.0, 176.6, 179.4])
 TRUTH = curves(tuple(RATES.values()), flips=(10,) * 4)

@@ -21,6 +21,7 @@ def item(*elements):
     return dataset
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("arguments", "case", "name", "expected"),
     [

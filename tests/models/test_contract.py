@@ -12,7 +12,7 @@ from spinplan.core.information import sensitivities
 from spinplan.core.tabulation import TOLERANCE
 from spinplan.noise import Gaussian
 
-pytestmark = pytest.mark.parametrize("name", list(sp.MODELS))
+pytestmark = [pytest.mark.long, pytest.mark.parametrize("name", list(sp.MODELS))]
 
 #: So many scans of the phantom have 17,000 voxels of tissue, which measure a coverage to about 0.2%.
 SCANS = 4
@@ -69,7 +69,6 @@ def test_the_fitter_reaches_the_bound(name):
         assert result.error[target].rmse == pytest.approx(result.sd[target], rel=0.04)
 
 
-@pytest.mark.long
 def test_design_simulate_and_fit_by_command(name, command):
     plan = command("design", name, "-o plan")
     assert all(plan["cost"] <= other["cost"] for other in plan["alternatives"].values() if other["cost"])

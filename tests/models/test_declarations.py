@@ -13,6 +13,8 @@ from scipy.optimize import curve_fit
 import spinplan as sp
 from spinplan.noise import Complex, Gaussian, Rician
 
+pytestmark = pytest.mark.long
+
 Amplitude = Annotated[sp.Array, sp.Parameter("a.u.", amplitude=True)]
 T1Time = Annotated[sp.Array, sp.Parameter("ms", bounds=(10, 6000), typical=(600, 1800))]
 T2Time = Annotated[sp.Array, sp.Parameter("ms", bounds=(1, 500), typical=(20, 80))]

@@ -60,6 +60,7 @@ def pulse_by_pulse(flip, tr, offset, rates, relaxations, inflow, scales):
     return signal
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("offset", "pulses", "profile", "r1l"),
     [
@@ -97,6 +98,7 @@ def test_inputless_propagates_the_measured_pyruvate_exactly():
     np.testing.assert_allclose(sp.simulate(scan, {"kPL": 0.05, "kPB": 0.01, "input": data[0]}), data, atol=1e-9)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "case", json.loads((Path(__file__).parents[1] / "fixtures/vascular_pyruvate.json").read_text())
 )

@@ -11,6 +11,8 @@ from scipy.spatial.transform import Rotation
 import spinplan as sp
 from tests.io.made_files import save_dicom
 
+pytestmark = pytest.mark.long
+
 MOLLI = np.array([100.0, 180, 1100, 1180, 2100, 2180, 3100, 4100])
 
 
@@ -99,7 +101,6 @@ def test_osipis_tissues(data_dir):
     np.testing.assert_allclose(maps["f"], [tissue["f"] for tissue in tissues.values()], rtol=0.1)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "setting", "times", "curve"),
     [

@@ -52,6 +52,7 @@ def test_a_profile_in_degrees_is_refused():
         sp.Scan("t2-epg", te=TE, excitation_profile=[90, 45], refocusing_profile=[180, 120])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("time_bandwidth", "width", "window"),
     [(2, 1, np.hamming), (4, 1.3, np.hamming), (6, 1, np.blackman), (2, 100, np.hanning)],

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import spinplan as sp
 from spinplan.numerics.bessel import psi
 
+pytestmark = pytest.mark.long
+
 WEIGHTS = np.array([1, 0.3])
 
 

@@ -79,6 +79,7 @@ def test_amplitude_and_time_are_drawn_together():
     assert longest[0] < longest[1] - 5  # the design leans toward the tissue that is dim
 
 
+@pytest.mark.long
 def test_a_matched_design_is_repeatable_and_scored_on_fresh_noise():
     options = {"count": 2, "criterion": "msf-mnae", "bounds": {"T1rho": (10, 100)}, "trials": 20_000}
     plan, again = sp.design("t1rho", **options), sp.design("t1rho", **options)
@@ -96,6 +97,7 @@ def test_the_papers_searches_reach_the_optimum_of_an_exact_cost(search):
     assert plan.verdict == "optimal"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", ["t1rho-biexp", "t1rho-stretched"])
 def test_designs_for_richer_models_beat_the_usual_spacings_by_monte_carlo(model):
     plan = sp.design(model)

@@ -10,6 +10,8 @@ from spinplan.planning.criteria import CRITERIA
 from spinplan.planning.objective import Objective, cost_of
 from tests.fitting.bolus_simulation import curves
 
+pytestmark = pytest.mark.long
+
 SCAN = sp.Scan("pyruvate-inputless", flip=[20, 30], tr=3, count=20)
 
 

@@ -80,6 +80,7 @@ def test_rician_noise_shortens_the_times_at_low_snr():
     assert times(count=2, noise=Rician(snr=5))[1] < times(count=2, noise=Gaussian(snr=5))[1] - 3
 
 
+@pytest.mark.long
 def test_the_flip_angle_design_beats_the_authors_from_every_start():
     plan = sp.design("pyruvate", starts=4)
     flip = plan.scan.settings["flip"]

@@ -9,6 +9,8 @@ from scipy import optimize
 
 import spinplan as sp
 
+pytestmark = pytest.mark.long
+
 TIMES = np.array([0.0, 4, 8, 14, 22, 32, 44, 56, 68, 80])
 TISSUE = {"fraction": (0.6, 0.9), "T1rho_long": (30, 80), "T1rho_short": (3, 10)}
 SNR = 176.8

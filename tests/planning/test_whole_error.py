@@ -17,6 +17,8 @@ from spinplan.planning.posing import pose_design
 from spinplan.planning.search import continuous_space
 from spinplan.planning.search.strategies import space_of
 
+pytestmark = pytest.mark.long
+
 TWO_POOLS = {"truth": "t1rho-biexp", "prior": {"fraction": (0.6, 0.9), "T1rho_long": (30, 80), "T1rho_short": (3, 10)}}
 CLINICAL, DENSE = [0, 10, 40, 80], np.linspace(1, 55, 16)
 
@@ -112,8 +114,8 @@ def test_a_sweep_moves_the_tissue_and_not_what_the_fit_holds():
     ("model", "options"),
     [
         ("t1rho", {"vary": {"tsl": (1, 55)}, **TWO_POOLS}),
-        pytest.param("pyruvate-inputless", {"count": 8, "prior": {"B1": (0.8, 1.2)}}, marks=pytest.mark.long),
-        pytest.param("pyruvate", {"count": 8, "prior": {"B1": 0.8}}, marks=pytest.mark.long),
+        ("pyruvate-inputless", {"count": 8, "prior": {"B1": (0.8, 1.2)}}),
+        ("pyruvate", {"count": 8, "prior": {"B1": 0.8}}),
     ],
 )
 def test_the_gradient_matches_finite_differences(model, options):
@@ -252,7 +254,6 @@ def inputless_data(flips, kPL, arrival, B1, steps=30):
     return np.transpose(frames, (2, 1, 0))
 
 
-@pytest.mark.long
 def test_with_b1_unknown_the_design_beats_the_best_constant_pair():
     rng = np.random.default_rng(1)
     prior = {"kPL": (0.01, 0.03), "t0": (0, 10), "B1": (0.8, 1.2)}

@@ -12,6 +12,8 @@ from spinplan.reconstruction.sampling import alias_groups
 from spinplan.reconstruction.sense import KSpace, reconstruct
 from spinplan.reconstruction.unfolding import unfold
 
+pytestmark = pytest.mark.long
+
 DECAY = np.array([1, 0.4])
 SIGMA = 0.01
 

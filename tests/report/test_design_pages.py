@@ -11,6 +11,8 @@ from spinplan.planning.curves import DesignCurves, between
 from spinplan.planning.evaluation import score
 from spinplan.report import design_page, evaluation_page
 
+pytestmark = pytest.mark.long
+
 
 @sp.model(name="<i id=planted>")
 def draining(
@@ -98,7 +100,6 @@ def test_a_users_model_whose_measurements_depend_on_one_another(show):
     assert not tab.locator("#planted").count()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "options"),
     [

@@ -10,6 +10,8 @@ from spinplan.report import comparison_page, embedding, fit_page
 from spinplan.report.colours import palette
 from spinplan.report.layout import Layout
 
+pytestmark = pytest.mark.long
+
 HOSTILE = "</script><b id=planted>$\\x$ <!--"
 
 
@@ -299,7 +301,6 @@ def test_metabolites(show, exact_fit, model, view):
     assert tab.locator("#plot svg").count() == tab.locator("#plot polyline").count() == 2
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("model", sp.MODELS)
 def test_every_model(show, model):
     scan = sp.standard_scan(
@@ -311,7 +312,6 @@ def test_every_model(show, model):
     assert reading(tab) == pytest.approx(maps[maps.targets[0]][named(tab)], rel=1e-3)
 
 
-@pytest.mark.long
 def test_the_command_reports_on_scanner_data(show, data_dir, tmp_path):
     assert not main(["fit", "t2", str(data_dir / "nist-phantom/t2-siemens"), "-o", str(tmp_path / "maps")])
     tab = show((tmp_path / "maps/report.html").read_text(encoding="utf-8"))

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.long
+
 TIMES = (0.1, 0.2, 0.6, 1.1, 2.1, 4.1)
 
 

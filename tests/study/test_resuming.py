@@ -13,6 +13,8 @@ from pytest import approx
 from spinplan.io.nifti import write_nifti
 from spinplan.study.job import SeriesJob
 
+pytestmark = pytest.mark.long
+
 MODEL = """
 from typing import Annotated
 import jax.numpy as jnp

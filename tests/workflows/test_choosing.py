@@ -27,6 +27,7 @@ def data():
     return curves[:, None] + np.random.default_rng(0).normal(0, SIGMA, (3, 400, len(TSL)))
 
 
+@pytest.mark.long
 def test_each_voxel_supports_its_own_model(data):
     found = compare_models(MODELS, data, settings={"tsl": TSL}, sigma=SIGMA)
     assert [np.mean(row == code) > 0.98 for row, code in zip(found.choice, [1, 2, 0], strict=True)] == [True] * 3

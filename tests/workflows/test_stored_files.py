@@ -65,6 +65,7 @@ def test_the_regions_of_a_maps_folder_open():
     assert [row["median"] for row in sp.load_maps(FIXTURES / "maps-1").regions] == pytest.approx(medians)
 
 
+@pytest.mark.long
 def test_a_region_joins_a_new_first_step():
     folder = FIXTURES / "pyruvate-maps-1"
     earlier, data = sp.load_maps(folder), np.load(FIXTURES / "pyruvate-data.npy")

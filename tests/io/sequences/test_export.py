@@ -13,6 +13,8 @@ import spinplan as sp
 from spinplan.io.sequences.definitions import read_sequence
 from tests.io.sequences import scanner
 
+pytestmark = pytest.mark.long
+
 GAMMA = 42.576e6
 SMALL = {"matrix": (8, 8), "report": False}
 

@@ -16,6 +16,8 @@ from spinplan.noise import Gaussian
 from spinplan.planning.preparation_errors import B0, B1
 from tests.io.sequences import scanner
 
+pytestmark = pytest.mark.long
+
 #: The centre of each block in mm along the gradients, which point left, back and up, and its T1 and T2 in ms.
 BLOCKS = {"left": ((40, -20, 0), 900, 30), "right": ((-40, 20, 0), 1400, 60)}
 SLICE = {"matrix": (16, 16), "fov": (160, 160, 5)}
@@ -148,7 +150,6 @@ def test_the_loop_closes_in_three_dimensions(tmp_path):
     np.testing.assert_allclose(maps["T1rho"][tuple(places.T)], [30, 60], rtol=0.03)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "expected"),
     [("t2", {"T2": [30, 60]}), ("t1-ir", {"T1": [900, 1400]}), ("t1rho-t2", {"T1rho": [30, 60], "T2": [30, 60]})],
@@ -162,7 +163,6 @@ def test_the_loop_closes_for_the_other_preparations(tmp_path, model, expected):
             np.testing.assert_allclose(at_centres(maps, name), values, rtol=0.01)
 
 
-@pytest.mark.long
 def test_a_fit_with_b0_and_b1_finds_the_preparation_in_the_images(tmp_path):
     images = scanned(tmp_path, "t1rho", phantom(counts=(3, 69, 2), B0=90, B1=0.87), preparation="balanced", **SLICE)
     assert at_centres(sp.fit("t1rho", images), "T1rho")[0] > 1.2 * 30
@@ -209,7 +209,6 @@ def test_siemens_raw_data_takes_its_grid_and_times_from_the_sequence(data_dir, t
     assert by_sequence.times == {"SpinLockTime": [0.02]}
 
 
-@pytest.mark.long
 def test_bmctool_gives_the_dispersion_of_an_exchanging_pool(tmp_path):
     fsl = np.array([100, 300, 500, 1000])
     plan = sp.design("t1rho-dispersion", vary={"tsl": [10, 50], "fsl": fsl}, count=8, repeats=False)
