@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri, stdtrit
 
 from spinplan.base.engine import STATIC, Array, compiled, stored
 from spinplan.core.information import is_identified, own_information
@@ -116,6 +116,7 @@ class Checks:
         scales: A quantity whose standard error exceeds both its value and this is not identifiable.
         freedom: The degrees of freedom, by the number of samples that are left out; NaN for none.
         most_misfit: The largest sum of squares that noise explains, likewise.
+        per_misfit: Turns a larger sum into the voxel's own variance, widened for its few degrees of freedom.
         most_across: The largest sum of squares that noise explains across the phase of complex data.
     """
 
@@ -123,6 +124,7 @@ class Checks:
     scales: np.ndarray
     freedom: np.ndarray
     most_misfit: np.ndarray
+    per_misfit: np.ndarray
     most_across: float
 
     @classmethod
@@ -130,11 +132,14 @@ class Checks:
         """The thresholds for a problem."""
         samples = problem.scan.channels * problem.scan.count
         left = problem.freedom - np.arange(samples + 1)
+        freedom = np.maximum(left, 1)
+        widening = stdtrit(np.maximum(freedom, 2), 0.975) / ndtri(0.975)
         return cls(
             targets=tuple(name in problem.targets for name in problem.estimated),
             scales=np.array([_scale(problem, name) for name in problem.estimated]),
             freedom=np.where(left > 0, left, np.nan),
-            most_misfit=chdtri(np.maximum(left, 1), _NOT_NOISE),
+            most_misfit=chdtri(freedom, _NOT_NOISE),
+            per_misfit=widening**2 / freedom,
             most_across=chdtri(samples, _NOT_NOISE),
         )
 
@@ -174,8 +179,7 @@ def _fit_chunk(equations: Equations, method: Method, checks: Checks, effort: Eff
     solution, at_edge, out_of_range, rival = method.solve(equations, chunk, effort)
     quadratic, converged, lost = solution.quadratic, solution.converged, chunk.lost
     # Misfit does not widen the error bars, which are the precision. But a signal must stand out of it to count.
-    variance = quadratic.misfit / jnp.fmax(checks.freedom[lost], 1)
-    excess = jnp.where(quadratic.misfit > checks.most_misfit[lost], variance, 1)
+    excess = jnp.where(quadratic.misfit > checks.most_misfit[lost], quadratic.misfit * checks.per_misfit[lost], 1)
 
     estimates = _estimates(equations, chunk, solution)
     errors = [jnp.sqrt(each.variance) * each.stretch for each in estimates]

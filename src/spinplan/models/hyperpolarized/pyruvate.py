@@ -11,9 +11,9 @@ from spinplan.models.hyperpolarized.late_start import LATE_START
 from spinplan.models.hyperpolarized.quantities import RELAXATION
 from spinplan.models.spoiled_gradient_echo import FlipScale
 
-# Where it is estimated, the first step holds it at the typical value. That lies well above zero, because an input that
+# Where it is estimated, the first step holds it at the typical value. That lies above zero, because an input that
 # cannot be negative would otherwise leave the region's kPL to explain a fast fall of pyruvate.
-Washout = Annotated[Array, Parameter("1/s", (-0.5, 2), 0.1, default=0, nuisance=True)]
+Washout = Annotated[Array, Parameter("1/s", (-0.5, 2), 0.05, default=0, nuisance=True)]
 
 _ARTERIAL = Input(
     "a.u.",
