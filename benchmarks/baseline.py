@@ -44,7 +44,7 @@ def loop(equation: Callable[..., np.ndarray], x: np.ndarray, data: np.ndarray, s
 def baseline_rate() -> float:
     """Voxels a second."""
     data = decays(5000)
-    return len(data) / timed(lambda: loop(decay, TIMES, data, (1, 40)), repeats=2)[0]
+    return len(data) / timed(lambda: loop(decay, TIMES, data, (1, 40)), repeats=5)[0]
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 from numpy.polynomial.legendre import Legendre
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
 
 from spinplan.base.errors import InputError
 from spinplan.base.text import with_unit
@@ -102,8 +102,8 @@ class Normal(Distribution):
         return f"{with_unit(f'{self.mean:.4g} ± {self.sd:.4g}', unit)} (normal)"
 
     def quantile(self, fraction: np.ndarray) -> np.ndarray:
-        tail = ndtr(-_CUT_OFF)
-        return np.asarray(self.mean + self.sd * ndtri(tail + (1 - 2 * tail) * fraction))
+        tail = scipy.special.ndtr(-_CUT_OFF)
+        return np.asarray(self.mean + self.sd * scipy.special.ndtri(tail + (1 - 2 * tail) * fraction))
 
     def quadrature(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         nodes, weights = _lobatto(count)

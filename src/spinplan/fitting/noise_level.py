@@ -1,5 +1,6 @@
 """The noise level, from the data itself."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +23,8 @@ MOST_COILS = 64
 _PROJECTED, _SMOOTHED = Likeness(unevenness=0.75, dim=0.25), Likeness(unevenness=0.03, dim=0.03)
 #: A measurement shows the noise if it is kept in this share of the signal. The voxels that lack it are then left out.
 _MOSTLY_KEPT = 0.8
+#: So many samples find the number of coils to 2%, even if only a tenth of them are air.
+_SAMPLES_FOR_AIR = 2**18
 #: Curves that the model follows this closely were simulated without noise.
 _EXACT = 1e-3
 
@@ -119,6 +122,7 @@ def _used(voxels: Voxels) -> np.ndarray:
 
 def air_of(voxels: Voxels, likeness: Likeness = WITH_GHOSTS) -> Air | None:
     """The air among some voxels, in the measurements that most of them keep."""
+    voxels = voxels.take(voxels.sample(_SAMPLES_FOR_AIR // math.prod(voxels.data.shape[1:]) + 1))
     sizes = np.abs(voxels.data[..., _used(voxels)])
     return find_air(sizes, likeness) if sizes.size else None
 

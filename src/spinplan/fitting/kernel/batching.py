@@ -128,4 +128,4 @@ def _block_shape(samples: int) -> tuple[int, int]:
     # By the most samples that each suits. Not powers of two: rows that far apart share cache sets, which costs 40%.
     widths = {16: 520, 128: 264, math.inf: 40}
     width = next(width for most, width in widths.items() if samples <= most)
-    return int(np.clip(2**18 // (samples * width), 2, 32)), width
+    return int(np.clip(2**19 // (samples * width), 2, 64)), width

@@ -12,8 +12,8 @@ from spinplan.numerics.spread import one_from_each_run
 SIDE = 8
 #: The share of a large image that is sampled, and the least and the most voxels and samples that this may come to.
 _SHARE, _FEWEST_VOXELS, _MOST_VOXELS, _MOST_SAMPLES = 0.01, 2**15, 2**17, 2**19
-#: A list has one sigma, which so many voxels fix to 0.6% or better.
-_MOST_IN_A_LIST = 2**14
+#: A list has one sigma, which about so many samples fix to 0.6%. It takes so many voxels at least, to show its kinds.
+_SAMPLES_OF_A_LIST, _FEWEST_IN_A_LIST = 2**15, 2**12
 #: So many times more tiles than are wanted are looked at, since some hold only zeros.
 _CANDIDATES = 3
 #: Neighbours that share more of their noise than this cannot be told from a smooth signal within a tile.
@@ -47,7 +47,9 @@ class Tiles:
         plane = tuple(longest.tolist()) if sum(length > 1 for length in grid) > 1 else ()
         sides = np.array([SIDE if axis in plane else 1 for axis in range(len(grid))])
         wanted = min(np.clip(_SHARE * math.prod(grid), _FEWEST_VOXELS, _MOST_VOXELS), _MOST_SAMPLES / samples)
-        count = max(int(share * (wanted if plane else min(wanted, _MOST_IN_A_LIST))), SIDE**2) // math.prod(sides)
+        if not plane:
+            wanted = min(wanted, max(_SAMPLES_OF_A_LIST / samples, _FEWEST_IN_A_LIST))
+        count = max(int(share * wanted), SIDE**2) // math.prod(sides)
         corners = _corners(images, sides, count)
         places = corners[:, :, None] + np.indices(sides.tolist()).reshape(len(grid), 1, -1)
         places = places.reshape(len(grid), -1)
