@@ -32,6 +32,11 @@ def test_mistakes_are_named(model, settings, cause):
         sp.Scan(model, **settings)
 
 
+def test_models_are_declared_without_loading_jax():
+    code = "import sys, spinplan.models; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
 def test_units_convert_or_confirm():
     np.testing.assert_allclose(sp.Scan("t1rho", tsl=[0, 0.04], units={"tsl": "s"}).settings["tsl"], [0, 40])
     np.testing.assert_allclose(sp.Scan("t2star", te=[0.03, 0.5], units={"te": "ms"}).settings["te"], [0.03, 0.5])

@@ -6,11 +6,9 @@ The inflow is constant or linear from one substrate reading to the next, so each
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jax, jnp
 from spinplan.base.errors import InputError
 from spinplan.numerics.cholesky import dot, total
 

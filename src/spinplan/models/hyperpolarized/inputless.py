@@ -2,10 +2,7 @@
 
 from typing import Annotated
 
-import jax
-import jax.numpy as jnp
-
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jax, jnp
 from spinplan.declaration.decorator import model
 from spinplan.declaration.quantities import Input, Parameter
 from spinplan.models.hyperpolarized import exchange

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-import jax.numpy as jnp
-
-from spinplan.base.engine import Array
+from spinplan.base.engine import Array, jnp
 from spinplan.declaration.quantities import ModelFreeMap
 from spinplan.models.hyperpolarized.exchange import frame_times, intervals
 from spinplan.numerics.cholesky import total
