@@ -1,5 +1,6 @@
 """The result of a fit."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
@@ -30,6 +31,9 @@ from spinplan.noise import Level, Noise
 
 #: Anything that indexes a map: a voxel's indices, a boolean image, or slices.
 Where = Any
+
+#: The files and the report are made side by side, and both want the summary. One waits for the other to compute it.
+_SUMMARISING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -229,7 +233,8 @@ class Maps(Mapping[str, np.ndarray]):
 
     def summary(self) -> dict[str, Any]:
         """The facts of the fit, as `summary.json` holds them."""
-        return deepcopy(self._summary)
+        with _SUMMARISING:
+            return deepcopy(self._summary)
 
     @cached_property
     def _summary(self) -> dict[str, Any]:

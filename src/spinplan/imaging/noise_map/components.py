@@ -44,25 +44,6 @@ class Tally(NamedTuple):
     freedom: np.ndarray
 
 
-class Floor(NamedTuple):
-    """How magnitudes scatter near their floor, in units of sigma.
-
-    Attributes:
-        power: The mean square of a magnitude with no signal.
-        least: Its variance.
-        constant: The c that makes 1 − c / (M² + softening) average to the variance of a magnitude M.
-    """
-
-    power: float
-    least: float
-    constant: float
-
-    @classmethod
-    def of(cls, noise: Noise) -> Floor | None:
-        """That of some noise, if it has one."""
-        return _floor_of(noise.at(type(noise)())) if noise.has_floor else None
-
-
 class Contrast(NamedTuple):
     """For each group, the terms of a regression of its scatter on the weakness of its measurements.
 
@@ -147,16 +128,16 @@ class Components:
         weak = int(self.dimensions.mean()) // 2
         return np.asarray(self.scores[..., weak:] @ self.axes[:, weak:]).reshape(-1, self.axes.shape[2])
 
-    def tally(self, floor: Floor | None, sigma: np.ndarray | None, sharing: float) -> Tally:
+    def tally(self, noise: Noise, sigma: np.ndarray | None, sharing: float) -> Tally:
         """The noise in each member.
 
         Args:
-            floor: Magnitudes scatter less than sigma near it, which is allowed for. None for data that has none.
+            noise: Magnitudes scatter less than sigma near their floor, which is allowed for.
             sigma: The last estimate in each member, which says how near that is. None puts all on the floor.
             sharing: The number of voxels that share one draw of noise.
         """
         size, rows = self.members.shape[1], self._rows(sharing)
-        variances = self._variances(floor, sigma)
+        variances = self._variances(noise, sigma)
         rank = _rank(self._strengths / variances, self.dimensions, rows, sharing)
         is_noise, filled = self._after(rank)
         variance = np.average(variances, axis=1, weights=filled, keepdims=True)
@@ -201,18 +182,19 @@ class Components:
         is_noise = numbers >= rank[:, None]
         return is_noise, is_noise * np.clip(self.dimensions[:, None] - numbers, 0, 1)
 
-    def _variances(self, floor: Floor | None, sigma: np.ndarray | None) -> np.ndarray:
+    def _variances(self, noise: Noise, sigma: np.ndarray | None) -> np.ndarray:
         """The variance of noise along each component, in units of sigma."""
-        if floor is None:
+        if not noise.has_floor:
             return np.ones(self.axes.shape[:2])
+        least, constant = _floor_terms(noise.at(type(noise)()))
         if sigma is None:
-            return np.full(self.axes.shape[:2], floor.least)
+            return np.full(self.axes.shape[:2], least)
         power = self.power / sigma[..., None] ** 2
-        variance = 1 - floor.constant * (1 / (power + _SOFTENING)).mean(axis=1)
+        variance = 1 - constant * (1 / (power + _SOFTENING)).mean(axis=1)
         # On the floor, a lower sigma with some signal explains the data as well, so the floor is taken at its word.
-        error = np.sqrt(2 * floor.power / power.shape[1])
-        variance[power.mean(axis=1) < floor.power + _ABOVE_THE_FLOOR * error] = floor.least
-        return np.asarray(np.clip(np.einsum("gck,gk->gc", self.axes**2, variance), floor.least, 1))
+        error = np.sqrt(2 * noise.dimensions / power.shape[1])
+        variance[power.mean(axis=1) < noise.dimensions + _ABOVE_THE_FLOOR * error] = least
+        return np.asarray(np.clip(np.einsum("gck,gk->gc", self.axes**2, variance), least, 1))
 
 
 def _rank(strengths: np.ndarray, dimensions: np.ndarray, rows: float, sharing: float, margin: float = 1) -> np.ndarray:
@@ -227,10 +209,11 @@ def _rank(strengths: np.ndarray, dimensions: np.ndarray, rows: float, sharing: f
 
 
 @lru_cache(maxsize=16)
-def _floor_of(noise: Noise) -> Floor:
+def _floor_terms(noise: Noise) -> tuple[float, float]:
+    """The variance of a magnitude with no signal; and the c that makes 1 − c / (M² + softening) average to it."""
     least = float(noise.dimensions - noise.mean(np.zeros(1))[0] ** 2)
     power = chdtri(noise.dimensions, (np.arange(1000) + 0.5) / 1000)
-    return Floor(noise.dimensions, least, float((1 - least) / np.mean(1 / (power + _SOFTENING))))
+    return least, float((1 - least) / np.mean(1 / (power + _SOFTENING)))
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

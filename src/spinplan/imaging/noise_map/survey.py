@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from spinplan.imaging.noise_map.air import Air, find_air, holds_data, region_sigma, rounding_step
-from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components, Contrast, Floor, Tally
+from spinplan.imaging.noise_map.components import FEWEST_WITHOUT_MODEL, GROUP, Components, Contrast, Tally
 from spinplan.imaging.noise_map.field import Cells, Lattice, merged
 from spinplan.imaging.noise_map.tiles import Tiles
 from spinplan.noise import Noise
@@ -275,9 +275,7 @@ class Survey:
         def of(parts: list[Components], noise: Noise) -> Cells:
             share = self.noise.dimensions / noise.dimensions  # of the variance, in each coil of that noise
             own = None if sigma is None else sigma * np.sqrt(share)
-            tallies = [
-                each.tally(Floor.of(noise), None if own is None else own[each.members], sharing) for each in parts
-            ]
+            tallies = [each.tally(noise, None if own is None else own[each.members], sharing) for each in parts]
             cells = self._lattice.cells(tallies, sharing)
             return Cells(cells.logarithm - np.log(share), cells.weight)
 

@@ -57,7 +57,7 @@ def pyruvate_inputless(
     B0: shared.FirstBicarbonate,
     Ala0: shared.FirstAlanine,
     R1P: FixedR1P,
-    R1L: Annotated[Array, Parameter("1/s", shared.RELAXATION, default=1 / 25)],
+    R1L: Annotated[Array, Parameter("1/s", shared.RELAXATION, default=shared.HELD_RELAXATION)],
     R1B: shared.FixedR1B,
     R1A: shared.FixedR1A,
     B1: FlipScale,

@@ -19,7 +19,7 @@ _ARTERIAL = Input(
     "a.u.",
     form=shared.bolus,
     shared=("R1P", "R1L", "R1B", "R1A", "P0"),
-    usual={"R1L": 1 / 25, "R1A": 1 / 25},  # as the input-less model holds them
+    usual=dict.fromkeys(("R1L", "R1A"), shared.HELD_RELAXATION),
     anchors=("kTRANS", "R1P", "washout"),
     initial={"P0": "pyruvate", **shared.PRODUCT_LEVELS},
     alternative="pyruvate-inputless",

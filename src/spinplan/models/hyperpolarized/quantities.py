@@ -19,6 +19,8 @@ _MOST_PULSES = 256
 #: A rate may lie below zero, or noise could only push a small one up. No voxel worth keeping scatters to this limit.
 RATE = (0, 1)
 RELAXATION = (0.002, 0.5)
+#: The relaxation of lactate and alanine, in 1/s, wherever it is held and not estimated.
+HELD_RELAXATION = 1 / 25
 #: Each rate of conversion, and each level at the first frame, with the channel that shows it.
 RATES = {"kPL": "lactate", "kPB": "bicarbonate", "kPA": "alanine"}
 PRODUCT_LEVELS = {"L0": "lactate", "B0": "bicarbonate", "Ala0": "alanine"}
@@ -45,7 +47,7 @@ FirstLevel = Annotated[Array, Parameter("a.u.", default=0, nuisance=True)]
 FirstBicarbonate = Annotated[Array, Parameter("a.u.", default=0, nuisance=True, channel="bicarbonate")]
 FirstAlanine = Annotated[Array, Parameter("a.u.", default=0, nuisance=True, channel="alanine")]
 FixedR1B = Annotated[Array, Parameter("1/s", RELAXATION, default=1 / 15, channel="bicarbonate")]
-FixedR1A = Annotated[Array, Parameter("1/s", RELAXATION, default=1 / 25, channel="alanine")]
+FixedR1A = Annotated[Array, Parameter("1/s", RELAXATION, default=HELD_RELAXATION, channel="alanine")]
 Arrival = Annotated[Array, Parameter("s", (-60, 120), 3.2596, nuisance=True)]
 Shape = Annotated[Array, Parameter("", (0.2, 20), 2.1430, nuisance=True)]
 Width = Annotated[Array, Parameter("s", (0.2, 60), 3.4658, nuisance=True)]
